@@ -1,0 +1,171 @@
+package executor
+
+import (
+	"context"
+	"sync"
+
+	"github.com/executor/executor/internal/ring"
+	"github.com/executor/executor/internal/tuning"
+)
+
+// A deque holds one worker's forks. It has a lock because any goroutine with a task's context may fork
+// and join; the lock is rarely contended, since a thief takes the oldest fork, which is the largest.
+//
+// A fork that is claimed where it lies stays as a tombstone until it reaches an end.
+type deque struct {
+	_ tuning.CacheLine
+
+	mu      sync.Mutex
+	items   ring.Ring[Item]
+	open    bool   // the worker has a task, and so will look here again
+	closes  uint32 // how often it has been closed
+	joining uint32 // joins under way since the last close
+	joins   uint32 // joins begun since the last close
+	forks   uint64 // pushes since the last close
+	purgeAt int
+
+	ticks uint32 // tasks taken; only the worker uses it
+}
+
+type dequeEnd bool
+
+const (
+	oldest dequeEnd = false
+	newest dequeEnd = true
+)
+
+// A joinRecord is one join under way.
+type joinRecord struct{ closes, depth, serial uint32 }
+
+func (d *deque) push(p *Pool, ctx context.Context, task Task) bool {
+	d.mu.Lock()
+	if !d.open {
+		d.mu.Unlock()
+		return false
+	}
+	it := Item{task, ctx, p.stampNext(d.forks)}
+	d.forks++
+	if t, ok := task.(*ticket); ok && !t.placeAsFork(p, it) {
+		d.mu.Unlock()
+		p.counts.discarded.Add(1) // cancelled on its way here
+		return true
+	}
+	if d.items.Full() && d.items.Len() >= d.purgeAt {
+		d.items.DeleteFunc(func(it Item) bool { return withdrawn(it.task) })
+		d.purgeAt = 2 * d.items.Len()
+	}
+	d.items.Push(it)
+	d.mu.Unlock()
+	return true
+}
+
+func (t *ticket) placeAsFork(p *Pool, it Item) bool {
+	if t.claim.state.Load() != unplaced {
+		return false
+	}
+	t.enter(p, it)
+	t.claim.forked = true
+	return t.claim.move(unplaced, placed)
+}
+
+// take removes a fork, and claims it for the caller.
+func (d *deque) take(end dequeEnd) (it Item, ok bool) {
+	d.mu.Lock()
+	for !ok && d.items.Len() > 0 {
+		if end == newest {
+			it = d.items.PopBack()
+		} else {
+			it = d.items.PopFront()
+		}
+		ok = beginClaim(it.task)
+	}
+	d.mu.Unlock()
+	return it, ok
+}
+
+func (d *deque) trimLocked() {
+	for n := d.items.Len(); n > 0 && withdrawn(d.items.At(n-1).task); n-- {
+		d.items.PopBack()
+	}
+}
+
+func (d *deque) beginJoin(t *ticket) (j joinRecord, ok bool) {
+	d.mu.Lock()
+	if ok = d.open && t.claim.move(placed, running); ok {
+		d.trimLocked()
+		d.joining++
+		d.joins++
+		j = joinRecord{d.closes, d.joining, d.joins}
+	}
+	d.mu.Unlock()
+	return j, ok
+}
+
+// endJoin reports false if close has handed the join to the pool.
+func (d *deque) endJoin(j joinRecord) bool {
+	d.mu.Lock()
+	own := j.closes == d.closes
+	if own {
+		d.joining--
+	}
+	d.mu.Unlock()
+	return own
+}
+
+func (d *deque) reopen() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.open = true
+}
+
+// close moves what is left to orphans, and returns the counts that the pool now takes over.
+func (d *deque) close(orphans *deque) (forks uint64, joining int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.items.Len() > 0 {
+		orphans.mu.Lock()
+		defer orphans.mu.Unlock()
+		for d.items.Len() > 0 {
+			orphans.items.Push(d.items.PopFront())
+		}
+	}
+	forks, joining = d.forks, int(d.joining)
+	d.open, d.forks, d.joining, d.joins, d.purgeAt = false, 0, 0, 0, 0
+	d.closes++
+	return forks, joining
+}
+
+// drain refuses further forks, and appends those that it holds, oldest first.
+func (d *deque) drain(items []Item) []Item {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for d.open = false; d.items.Len() > 0; {
+		items = append(items, d.items.PopFront())
+	}
+	return items
+}
+
+func (d *deque) isOpen() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.open
+}
+
+func (d *deque) holdsWork() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.trimLocked()
+	return d.items.Len() > 0
+}
+
+// census returns the forks that wait, and those that the pool has not yet counted as accepted.
+func (d *deque) census() (waiting int, forks uint64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for it := range d.items.All() {
+		if !withdrawn(it.task) {
+			waiting++
+		}
+	}
+	return waiting, d.forks
+}

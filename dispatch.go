@@ -1,0 +1,325 @@
+package executor
+
+import (
+	"runtime"
+	"time"
+
+	"github.com/executor/executor/internal/clock"
+	"github.com/executor/executor/internal/list"
+	"github.com/executor/executor/internal/tuning"
+)
+
+// # Waking workers
+//
+// Waking a goroutine costs several times what queueing a task does, so a pool wakes as few as it can.
+// A worker is busy, searching (awake and about to look for work) or idle (asleep). The rule, which
+// unlock restores before anyone else can take mu:
+//
+//	If a task is ready and a worker is idle, then some worker is searching.
+//
+// So a submitter wakes nobody while a searcher is on its way. A searcher that finds a task stops
+// searching and calls unlock before it runs the task, which wakes the next worker if more work waits.
+// A burst thus wakes workers one by one, for as long as it outlasts them, even if every task blocks.
+//
+// No wake-up is lost, because tasks are added, and workers stop searching, only under mu. Busy workers
+// take tasks without mu, which can only make less work ready. Two things happen outside mu. A task
+// falls due: the due alarm then takes mu. A task forks: see thieves.
+//
+// Room is found the other way round. A busy worker frees a place in the queue and then reads
+// attention; a submitter that joins the line sets attention and then tries the queue again. One of the
+// two sees the other.
+
+// A crew is a pool's count of its workers. The pool's mu guards it.
+type crew struct {
+	workers   int // started and not retired
+	searching int
+	idling    int
+	starting  int // still in the worker factory
+
+	core, max int
+	floor     int // the keep-alive retires workers down to this many
+	growTo    int // queued tasks start workers up to this many
+	lent      int // places above the limits, for workers asleep in a join
+
+	idle    list.List[*worker] // longest idle first
+	roster  []*worker          // every worker or guest whose counts are not yet in the pool's
+	largest int
+	serial  int // of the newest worker
+
+	reaper  alarm         // rings when the longest idle worker's keep-alive runs out
+	retry   alarm         // is set while the worker factory is rested after a failure
+	backOff time.Duration // the last such rest
+}
+
+// A sleeper is a goroutine that the pool will wake: an idle worker or a blocked submitter.
+type sleeper struct {
+	wake chan struct{} // has room for the one signal
+	next *sleeper
+}
+
+func (p *Pool) wakeLocked(s *sleeper) { s.next, p.toWake = p.toWake, s }
+
+func (p *Pool) freeLocked() int { return p.searching + p.idling + p.starting }
+
+// spareLocked returns how many free workers no task is assigned to. It is negative while assigned
+// tasks wait for workers to be started.
+func (p *Pool) spareLocked() int { return p.freeLocked() - p.assigned.len() }
+
+// sizeLocked returns the number of workers, with those that are still to be started.
+func (p *Pool) sizeLocked() int { return p.workers + max(0, -p.spareLocked()) }
+
+func (p *Pool) queuedLocked() int { return max(0, p.store.len()-p.tombstones) }
+
+func (p *Pool) workWaitsLocked() bool {
+	return p.assigned.len() > 0 || p.line.len() > 0 || p.store.len() > 0 ||
+		p.thieves != nil && p.thieves.orphans.holdsWork()
+}
+
+// unlock acts on whatever has changed, releases mu, and then wakes and starts goroutines.
+func (p *Pool) unlock() {
+	if p.line.len() > 0 {
+		p.admitLineLocked()
+	}
+	if p.workers < p.max+p.lent && (p.workers < p.growTo+p.lent || p.spareLocked() < 0) {
+		p.growLocked()
+	}
+	if p.idling > 0 {
+		p.tendIdleLocked()
+	}
+	terminate := false
+	if p.state != Running || p.quiet != nil || p.thieves != nil || !p.lenders.Empty() {
+		terminate = p.settleLocked()
+	}
+	attention := p.assigned.len() > 0 || p.line.len() > 0 || p.workers > p.max+p.lent
+	if attention != p.attention.Load() {
+		p.attention.Store(attention)
+	}
+	if p.toWake == nil && p.toStart == nil && !terminate {
+		p.mu.Unlock()
+		return
+	}
+
+	sleepers, workers := p.toWake, p.toStart
+	p.toWake, p.toStart = nil, nil
+	p.mu.Unlock()
+	for s := sleepers; s != nil; s = sleepers {
+		sleepers, s.next = s.next, nil
+		s.wake <- struct{}{}
+	}
+	for w := workers; w != nil; w = workers {
+		workers, w.nextToStart = w.nextToStart, nil
+		go w.main()
+	}
+	if terminate {
+		p.terminate()
+	}
+}
+
+// readyLocked returns how many tasks a worker could take now, at most. If the first queued task is not
+// yet due, it sets the alarm for it.
+func (p *Pool) readyLocked() int {
+	n := p.store.len()
+	if n == 0 {
+		p.due.stop()
+	} else if due := p.store.nextDue(); due != alreadyDue && (due >= p.due.at || due > clock.Now()) {
+		p.due.set(due)
+		n = 0
+	}
+	return p.assigned.len() + n
+}
+
+func (p *Pool) growLocked() {
+	needed := -p.spareLocked()
+	if room := p.growTo + p.lent - p.workers; room > 0 {
+		needed = max(needed, min(room, p.readyLocked()-p.freeLocked()))
+	}
+	for ; needed > 0 && p.startWorkerLocked(); needed-- {
+	}
+}
+
+func (p *Pool) tendIdleLocked() {
+	if p.workers > p.max+p.lent || p.state != Running || p.workers > p.floor && !p.reaper.isSet() {
+		p.reapLocked()
+	}
+	if p.searching == 0 && p.idling > 0 && p.readyLocked() > 0 {
+		p.wakeWorkerLocked()
+	}
+}
+
+func (p *Pool) wakeWorkerLocked() {
+	n := p.idle.Back()
+	if p.builtin != nil && p.builtin.kind == kindFairSynchronous {
+		n = p.idle.Front()
+	}
+	n.Remove()
+	p.idling--
+	p.searching++
+	p.wakeLocked(&n.Value.sleeper)
+}
+
+// surplusLocked reports whether a worker with no task should leave whatever its keep-alive.
+func (p *Pool) surplusLocked() bool {
+	return p.workers > p.max+p.lent || p.state != Running && p.drainedLocked()
+}
+
+// reapLocked retires the idle workers that are not wanted, and sets the alarm for the next.
+func (p *Pool) reapLocked() {
+	for p.idling > 0 {
+		w := p.idle.Front().Value
+		if !p.surplusLocked() && !p.expiredLocked(w) {
+			return
+		}
+		w.idleNode.Remove()
+		p.idling--
+		p.retireLocked(w)
+		p.wakeLocked(&w.sleeper)
+	}
+}
+
+func (p *Pool) expiredLocked(w *worker) bool {
+	if p.workers <= p.floor {
+		return false
+	}
+	now := clock.Now()
+	w.idleSince = min(w.idleSince, now)
+	if deadline := w.idleSince.Add(p.settings.Load().keepAlive); deadline > now {
+		p.reaper.set(deadline)
+		return false
+	}
+	return p.readyLocked() < p.freeLocked()
+}
+
+// next returns the next task for a busy worker, claimed for it, or false if the worker has retired.
+func (w *worker) next() (Item, bool) {
+	p := w.pool
+	if w.deque != nil {
+		if it, ok := w.nextFork(); ok {
+			return it, true
+		}
+	}
+	var it Item
+	popped := false
+	if !p.attention.Load() {
+		it, popped = p.store.pop()
+	}
+	if popped && beginClaim(it.task) {
+		if p.attention.Load() {
+			p.mu.Lock()
+			p.unlock()
+		}
+		return it, true
+	}
+	p.mu.Lock()
+	if popped {
+		p.tombstones--
+	}
+	w.restLocked()
+	p.searching++
+	return w.search()
+}
+
+// restLocked records that the worker has no task.
+func (w *worker) restLocked() {
+	w.since.Store(int64(clock.Never))
+	if w.deque != nil {
+		w.closeDequeLocked()
+	}
+}
+
+// search is entered with mu held and the worker counted as searching. It releases mu.
+func (w *worker) search() (Item, bool) {
+	p := w.pool
+	for yields := tuning.Yields; ; {
+		if it, ok := p.takeLocked(w); ok {
+			p.searching--
+			p.unlock()
+			return it, true
+		}
+		switch {
+		case p.surplusLocked():
+			p.searching--
+			p.retireLocked(w)
+			p.unlock()
+			return Item{}, false
+		case w.owed != nil || yields > 0 && p.searching == 1:
+			// The worker's place is free by now, so its last task's future may resolve. Yielding
+			// lets a submitter that is about to come back find the worker still awake.
+			yield := yields > 0 && p.searching == 1
+			p.unsettled++
+			p.unlock()
+			w.publish()
+			if yield {
+				yields--
+				runtime.Gosched()
+			}
+			p.mu.Lock()
+			p.unsettled--
+		default:
+			if !w.sleep() {
+				return Item{}, false
+			}
+			yields = tuning.Yields
+		}
+	}
+}
+
+// sleep releases mu and waits. It returns with mu held again, or false if the worker was retired.
+func (w *worker) sleep() bool {
+	p := w.pool
+	w.idleSince = clock.Never
+	if p.workers > p.floor {
+		w.idleSince = clock.Now()
+	}
+	if w.wake == nil {
+		w.wake = make(chan struct{}, 1)
+	}
+	w.forgetContext()
+	p.searching--
+	p.idling++
+	p.idle.Push(&w.idleNode)
+	p.unlock()
+	<-w.wake
+	if w.retired {
+		return false
+	}
+	p.mu.Lock()
+	return true
+}
+
+// takeLocked finds a task for a searching worker, and claims it.
+func (p *Pool) takeLocked(w *worker) (it Item, ok bool) {
+	if p.workers > p.max+p.lent {
+		return it, false
+	}
+	it, ok = p.takeSubmittedLocked()
+	if w.deque != nil {
+		return w.resumeLocked(it, ok)
+	}
+	return it, ok
+}
+
+func (p *Pool) takeSubmittedLocked() (it Item, ok bool) {
+	if p.line.len() > 0 && p.store.len() == 0 {
+		p.admitLineLocked()
+	}
+	if p.assigned.len() > 0 {
+		it, ok = p.assigned.pop().Item, true
+	} else {
+		it, ok = p.takeQueuedLocked(p.store.pop)
+	}
+	if ok {
+		beginClaim(it.task)
+	}
+	return it, ok
+}
+
+// takeQueuedLocked calls take until it yields a task that has not been withdrawn.
+func (p *Pool) takeQueuedLocked(take func() (Item, bool)) (Item, bool) {
+	for {
+		it, ok := take()
+		if !ok || !withdrawn(it.task) {
+			return it, ok
+		}
+		p.tombstones--
+	}
+}

@@ -1,0 +1,340 @@
+package executor
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/executor/executor/internal/ring"
+	"github.com/executor/executor/internal/stackmark"
+	"github.com/executor/executor/internal/tuning"
+)
+
+const (
+	firstSlab   = 4
+	largestSlab = 48
+)
+
+// A Group runs related tasks on an executor and waits for them, as errgroup does with goroutines. The
+// first error cancels the context of those that are running, and no other starts. Its methods are safe
+// for concurrent use.
+type Group struct {
+	parent context.Context
+	exec   Executor
+
+	mu       sync.Mutex // guards the fields below
+	round    *groupRound
+	err      error
+	added    int64
+	launched int64
+	limit    int64
+	held     ring.Ring[heldTask] // wait for the limit
+	lenders  []*lender
+	idle     chan struct{} // closed when every task has finished; nil if nobody waits
+
+	_ tuning.CacheLine
+
+	// Finishing a task takes mu only for an error, a limit, or the last task of a Wait.
+	finished atomic.Int64
+	goal     atomic.Int64
+	limited  atomic.Bool
+	lending  atomic.Bool
+}
+
+// A groupRound lasts from the first Go until a Wait finds nothing left.
+type groupRound struct {
+	ctx       context.Context
+	cancel    context.CancelCauseFunc
+	stopWatch func() bool
+	slabs     [][]groupTask // hold every task that has not finished
+	pruneAt   int
+}
+
+type heldTask struct {
+	task *groupTask
+	turn chan struct{} // nil unless the caller of Go waits to launch it
+}
+
+type groupTask struct {
+	ticket ticket
+	group  *Group
+	fn     func(context.Context) error
+}
+
+func (t *groupTask) call(ctx context.Context) (err error) {
+	fn := t.fn
+	t.fn = nil
+	if t.ticket.home.Load() != nil {
+		return fn(ctx)
+	}
+	// Outside a pool nothing else marks this goroutine as one that Go must not hold up.
+	stackmark.Run(stackmark.Of(t.group), func() { err = fn(ctx) })
+	return err
+}
+
+func (t *groupTask) abandon() { t.fn = nil }
+
+// NewGroup returns a group whose tasks run on exec, with a context derived from ctx.
+func NewGroup(ctx context.Context, exec Executor) *Group {
+	return &Group{parent: ctx, exec: exec, limit: Unbounded, err: checkSubmission(ctx, exec, true)}
+}
+
+// SetLimit lets at most n of the group's tasks be queued or running at once. It panics unless n is at
+// least 1 or [Unbounded].
+func (g *Group) SetLimit(n int) {
+	if n < 1 {
+		panicf("Group.SetLimit: the limit must be at least 1 or Unbounded, got %d", n)
+	}
+	g.mu.Lock()
+	g.limit = int64(n)
+	g.limited.Store(n != Unbounded)
+	g.releaseAndUnlock()
+}
+
+// Go adds a task, unless the group has failed. It waits for the group's limit, and follows the executor's
+// rejection policy: a refusal or a discard is an error of the group.
+//
+// The group's own tasks may call Go, even during Wait, and are never made to wait.
+func (g *Group) Go(fn func(context.Context) error) {
+	if fn == nil {
+		g.fail(errNilTask)
+		return
+	}
+	g.mu.Lock()
+	t := g.addLocked(fn)
+	if t == nil {
+		g.mu.Unlock()
+		return
+	}
+	ctx := g.round.ctx
+	if g.limit == Unbounded || g.held.Len() == 0 && g.launched-g.finished.Load() < g.limit {
+		g.launched++
+		g.mu.Unlock()
+		g.launch(ctx, t)
+		return
+	}
+	g.mu.Unlock()
+	g.hold(ctx, t)
+}
+
+func (g *Group) addLocked(fn func(context.Context) error) *groupTask {
+	if g.err != nil {
+		return nil
+	}
+	if g.round == nil {
+		r := new(groupRound)
+		r.ctx, r.cancel = context.WithCancelCause(g.parent)
+		r.stopWatch = context.AfterFunc(r.ctx, func() { g.dropUnstarted(r) })
+		g.round = r
+	}
+	if g.round.ctx.Err() != nil {
+		g.err = contextError(g.round.ctx)
+		return nil
+	}
+	t := g.round.allocate()
+	t.group, t.fn, t.ticket.body = g, fn, t
+	if g.added++; g.idle != nil {
+		g.goal.Store(g.added)
+	}
+	return t
+}
+
+func (r *groupRound) allocate() *groupTask {
+	last := len(r.slabs) - 1
+	if last < 0 || len(r.slabs[last]) == cap(r.slabs[last]) {
+		size := firstSlab
+		if last >= 0 {
+			size = min(2*len(r.slabs[last]), largestSlab)
+		}
+		if len(r.slabs) > r.pruneAt {
+			r.slabs = slices.DeleteFunc(r.slabs, allFinished)
+			r.pruneAt = 2*len(r.slabs) + 64
+		}
+		last = len(r.slabs)
+		r.slabs = append(r.slabs, make([]groupTask, 0, size))
+	}
+	slab := r.slabs[last][:len(r.slabs[last])+1]
+	r.slabs[last] = slab
+	return &slab[len(slab)-1]
+}
+
+func allFinished(slab []groupTask) bool {
+	for i := range slab {
+		if !slab[i].ticket.claim.resolved() {
+			return false
+		}
+	}
+	return true
+}
+
+func (r *groupRound) unstarted() (tickets []*ticket) {
+	for _, slab := range r.slabs {
+		for i := range slab {
+			if t := &slab[i].ticket; t.claim.state.Load() <= placed {
+				tickets = append(tickets, t)
+			}
+		}
+	}
+	return tickets
+}
+
+// calledByTask reports whether the caller may be one of the group's tasks. Any task of its pool may.
+func (g *Group) calledByTask() bool {
+	if p := poolOf(g.exec); p != nil {
+		return p.markedWorker(nil) != nil
+	}
+	return stackmark.Find(func(stackmark.Mark) bool { return true })
+}
+
+func (g *Group) launch(ctx context.Context, t *groupTask) {
+	p := poolOf(g.exec)
+	switch {
+	case p != nil && p.offerOrFork(ctx, &t.ticket):
+	case !g.calledByTask():
+		t.ticket.launch(ctx, g.exec)
+	default:
+		t.ticket.noWait = true
+		if p == nil || !p.hasPolicy() {
+			g.launchSoon(ctx, t)
+			return
+		}
+		t.ticket.launch(ctx, g.exec)
+	}
+	g.announce(t)
+}
+
+func (g *Group) launchSoon(ctx context.Context, t *groupTask) {
+	t.ticket.launchSoon(ctx, g.exec, func() { g.announce(t) })
+}
+
+// announce shows a task that has been submitted to the tasks that wait for the group.
+func (g *Group) announce(t *groupTask) {
+	if !g.lending.Load() {
+		return
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, l := range g.lenders {
+		l.offer(&t.ticket)
+	}
+}
+
+// hold keeps a task back for the limit.
+func (g *Group) hold(ctx context.Context, t *groupTask) {
+	held := heldTask{task: t}
+	if t.ticket.noWait = g.calledByTask(); !t.ticket.noWait {
+		held.turn = make(chan struct{})
+	}
+	g.mu.Lock()
+	g.held.Push(held)
+	g.releaseAndUnlock()
+	if held.turn != nil && await(ctx, held.turn) == nil {
+		g.launch(ctx, t)
+	}
+}
+
+// releaseAndUnlock lets held tasks go as far as the limit allows, and ends a Wait if none is left.
+func (g *Group) releaseAndUnlock() {
+	var buf [2]*groupTask
+	released := buf[:0]
+	round := g.round
+	if g.held.Len() > 0 && (round == nil || round.ctx.Err() != nil) {
+		g.held = ring.Ring[heldTask]{} // dropUnstarted sees to them
+	}
+	for g.held.Len() > 0 && g.launched-g.finished.Load() < g.limit {
+		g.launched++
+		if held := g.held.PopFront(); held.turn != nil {
+			close(held.turn)
+		} else {
+			released = append(released, held.task)
+		}
+	}
+	if g.idle != nil && g.finished.Load() == g.added {
+		close(g.idle)
+		g.idle = nil
+	}
+	g.mu.Unlock()
+	for _, t := range released {
+		g.launchSoon(round.ctx, t)
+	}
+}
+
+// fail records an error. A real one replaces a cancellation, which is more likely its effect.
+func (g *Group) fail(err error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	cancelled := g.parent != nil && g.parent.Err() != nil && isCancellation(g.err) || g.err == context.Canceled //nolint:errorlint // a bare one says nothing
+	if g.err == nil || cancelled && !isCancellation(err) {
+		g.err = err
+	}
+	if g.round != nil {
+		g.round.cancel(err)
+	}
+}
+
+func (g *Group) finish(err error) {
+	if err != nil {
+		g.fail(err)
+	}
+	if g.finished.Add(1) == g.goal.Load() || g.limited.Load() {
+		g.mu.Lock()
+		g.releaseAndUnlock()
+	}
+}
+
+func (g *Group) dropUnstarted(r *groupRound) {
+	g.mu.Lock()
+	tickets := r.unstarted()
+	g.mu.Unlock()
+	err := contextError(r.ctx)
+	for _, t := range tickets {
+		t.abort(err, false)
+	}
+}
+
+// Wait waits until every task that started has returned and no other can start, then cancels the tasks'
+// context and returns the first error. A cancellation is returned only if no task had a real error. If it
+// returns nil, the group may be used again.
+//
+// A task that waits for a group of its own pool, made with the context that the task was given, lends its
+// worker to the group's tasks.
+func (g *Group) Wait() error {
+	var l *lender
+	if g.parent != nil {
+		l = lenderFor(g.parent)
+	}
+	g.mu.Lock()
+	if l != nil && g.round != nil {
+		defer g.stopLending(l)
+		g.lenders = append(g.lenders, l)
+		g.lending.Store(true)
+		for _, t := range g.round.unstarted() {
+			l.offer(t)
+		}
+	}
+	for g.goal.Store(g.added); g.finished.Load() < g.added; g.goal.Store(g.added) {
+		if g.idle == nil {
+			g.idle = make(chan struct{})
+		}
+		idle := g.idle
+		g.mu.Unlock()
+		_ = l.await(context.Background(), idle) // only a context's end is an error
+		g.mu.Lock()
+	}
+	defer g.mu.Unlock()
+	if r := g.round; r != nil {
+		g.round = nil
+		r.stopWatch()
+		r.cancel(nil)
+	}
+	return g.err
+}
+
+func (g *Group) stopLending(l *lender) {
+	l.close()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.lenders = slices.DeleteFunc(g.lenders, func(other *lender) bool { return other == l })
+	g.lending.Store(len(g.lenders) > 0)
+}

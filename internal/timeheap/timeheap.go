@@ -1,0 +1,158 @@
+// Package timeheap is a heap of deadlines from which any entry leaves in O(log n).
+package timeheap
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/executor/executor/internal/clock"
+)
+
+const (
+	arity   = 4 // siblings fill one cache line
+	minSize = 16
+)
+
+// Entry is a value and its place in a heap. Embed it in the element to avoid an allocation.
+type Entry[T any] struct {
+	Value T
+	Due   clock.Instant // must not change while the entry is in a heap
+	order uint64        // breaks ties in favour of the earlier push
+	index int32         // one more than the position; zero when in no heap
+}
+
+// Compare orders entries as the heap does.
+func Compare[T any](a, b *Entry[T]) int {
+	return cmp.Or(cmp.Compare(a.Due, b.Due), cmp.Compare(a.order, b.order))
+}
+
+// slot repeats the deadline, so that sifting need not read the entries.
+type slot[T any] struct {
+	due   clock.Instant
+	entry *Entry[T]
+}
+
+func (s slot[T]) before(o slot[T]) bool {
+	return s.due < o.due || s.due == o.due && s.entry.order < o.entry.order
+}
+
+// Heap orders entries by deadline, then by arrival. The zero value is empty. It is not safe for
+// concurrent use.
+type Heap[T any] struct {
+	slots  []slot[T]
+	pushes uint64
+}
+
+// Len returns the number of entries.
+func (h *Heap[T]) Len() int { return len(h.slots) }
+
+// First returns the entry that is due first, or nil.
+func (h *Heap[T]) First() *Entry[T] {
+	if len(h.slots) == 0 {
+		return nil
+	}
+	return h.slots[0].entry
+}
+
+// Oldest returns the entry that was pushed first, in O(n). The heap must not be empty.
+func (h *Heap[T]) Oldest() *Entry[T] {
+	return slices.MinFunc(h.slots, func(a, b slot[T]) int { return cmp.Compare(a.entry.order, b.entry.order) }).entry
+}
+
+// Sorted returns the entries in the order in which they fall due.
+func (h *Heap[T]) Sorted() []*Entry[T] {
+	entries := make([]*Entry[T], len(h.slots))
+	for i, s := range h.slots {
+		entries[i] = s.entry
+	}
+	slices.SortFunc(entries, Compare)
+	return entries
+}
+
+// Push adds e, which must be in no heap.
+func (h *Heap[T]) Push(e *Entry[T]) {
+	h.pushes++
+	e.order = h.pushes
+	if len(h.slots) == cap(h.slots) {
+		h.refit()
+	}
+	h.slots = h.slots[:len(h.slots)+1]
+	h.rise(len(h.slots)-1, slot[T]{e.Due, e})
+}
+
+// Remove takes e out, and reports whether it was in the heap.
+func (h *Heap[T]) Remove(e *Entry[T]) bool {
+	if e.index == 0 {
+		return false
+	}
+	i, last := int(e.index-1), len(h.slots)-1
+	moved := h.slots[last]
+	e.index, h.slots[last] = 0, slot[T]{}
+	h.slots = h.slots[:last]
+	switch {
+	case i == last:
+	case i > 0 && moved.before(h.slots[(i-1)/arity]):
+		h.rise(i, moved)
+	default:
+		h.sink(i, moved)
+	}
+	h.shrink()
+	return true
+}
+
+// DeleteFunc removes the entries that match, in O(n).
+func (h *Heap[T]) DeleteFunc(match func(*Entry[T]) bool) {
+	h.slots = slices.DeleteFunc(h.slots, func(s slot[T]) bool {
+		s.entry.index = 0
+		return match(s.entry)
+	})
+	for i := len(h.slots) - 1; i >= 0; i-- {
+		h.sink(i, h.slots[i])
+	}
+	h.shrink()
+}
+
+func (h *Heap[T]) put(i int, s slot[T]) {
+	h.slots[i] = s
+	s.entry.index = int32(i + 1)
+}
+
+func (h *Heap[T]) rise(i int, s slot[T]) {
+	for i > 0 {
+		parent := (i - 1) / arity
+		if !s.before(h.slots[parent]) {
+			break
+		}
+		h.put(i, h.slots[parent])
+		i = parent
+	}
+	h.put(i, s)
+}
+
+func (h *Heap[T]) sink(i int, s slot[T]) {
+	slots := h.slots
+	for first := i*arity + 1; first < len(slots); first = i*arity + 1 {
+		best := first
+		for j := first + 1; j < min(first+arity, len(slots)); j++ {
+			if slots[j].before(slots[best]) {
+				best = j
+			}
+		}
+		if !slots[best].before(s) {
+			break
+		}
+		h.put(i, slots[best])
+		i = best
+	}
+	h.put(i, s)
+}
+
+func (h *Heap[T]) shrink() {
+	if cap(h.slots) > 4*minSize && len(h.slots) < cap(h.slots)/8 {
+		h.refit()
+	}
+}
+
+func (h *Heap[T]) refit() {
+	h.slots = append(make([]slot[T], 0, len(h.slots)+len(h.slots)*3/4+minSize), h.slots...)
+}

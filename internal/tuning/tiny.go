@@ -1,0 +1,13 @@
+//go:build executor_tiny
+
+package tuning
+
+// These are described beside their normal values.
+const (
+	ChunkSlots     = 2
+	Yields         = 0
+	PurgeFreely    = 0
+	StackHop       = 1 << 2
+	FairnessPeriod = 2
+	JoinsPerTurn   = 1 << 3
+)

@@ -1,0 +1,166 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"slices"
+	"sync/atomic"
+)
+
+// InvokeAll runs the functions on exec and returns their results in the same order.
+//
+// At the first failure, refusal included, it cancels the rest and returns an [*InputError] that says
+// which input failed. If ctx ends first, it cancels them all and returns the context's error. It does
+// not wait for cancelled functions to return; a [Group] does.
+func InvokeAll[T any](ctx context.Context, exec Executor, fns ...func(context.Context) (T, error)) ([]T, error) {
+	return invoke(ctx, exec, fns, func(futures []*Future[T]) *Future[[]T] { return All(futures...) })
+}
+
+// InvokeAny runs the functions on exec, returns the first result that is not an error, and cancels the
+// rest. If all fail, it returns their errors joined, each an [*InputError].
+func InvokeAny[T any](ctx context.Context, exec Executor, fns ...func(context.Context) (T, error)) (T, error) {
+	return invoke(ctx, exec, fns, firstSuccess)
+}
+
+func firstSuccess[T any](futures []*Future[T]) *Future[T] {
+	if len(futures) == 0 {
+		return failedFuture[T](errNoInputs)
+	}
+	first := newFuture[T](nil)
+	var failures atomic.Int64
+	first.ticket.dependOn(ticketsOf(futures), func(i int) {
+		if value, err := futures[i].result(); err == nil {
+			first.complete(value, nil)
+		} else if failures.Add(1) == int64(len(futures)) {
+			errs := make([]error, len(futures))
+			for i, f := range futures {
+				errs[i] = &InputError{i, f.ticket.err}
+			}
+			first.ticket.complete(errors.Join(errs...), nil)
+		}
+	})
+	return first
+}
+
+// invoke submits the functions until the future that decide makes of them resolves.
+func invoke[T, R any](ctx context.Context, exec Executor, fns []func(context.Context) (T, error), decide func([]*Future[T]) *Future[R]) (result R, err error) {
+	hasFuncs := !slices.ContainsFunc(fns, func(fn func(context.Context) (T, error)) bool { return fn == nil })
+	if err := checkSubmission(ctx, exec, hasFuncs); err != nil {
+		return result, err
+	}
+	futures := make([]*Future[T], len(fns))
+	for i, fn := range fns {
+		futures[i] = newFuture(fn)
+	}
+	decision := decide(futures)
+	cancelRest := func() {
+		// Last first, or a worker freed by one cancellation would start the next task.
+		for _, f := range slices.Backward(futures) {
+			f.Cancel()
+		}
+	}
+	defer cancelRest()
+	// Not left to this goroutine, which may be waiting for room or running one of the functions.
+	decision.ticket.listen(&listening{resolved: cancelRest})
+	for _, f := range futures {
+		if decision.ticket.claim.resolved() {
+			break
+		}
+		f.ticket.launch(ctx, exec)
+	}
+	result, err = decision.Wait(ctx)
+	if ctx.Err() != nil && isCancellation(err) {
+		err = contextError(ctx)
+	}
+	return result, err
+}
+
+// A Result is the outcome of one of several futures.
+type Result[T any] struct {
+	Index int // the future's place among the arguments
+	Value T
+	Err   error
+}
+
+// AsCompleted yields one result for each future, in the order in which they resolve. Those that have
+// already resolved come first, in the order given. If ctx ends, the futures that are left are yielded
+// with its error. Neither that nor leaving the loop cancels them.
+func AsCompleted[T any](ctx context.Context, futures ...*Future[T]) iter.Seq[Result[T]] {
+	futures = slices.Clone(futures)
+	return func(yield func(Result[T]) bool) {
+		c := newCompletions(ctx, ticketsOf(futures))
+		defer c.close()
+		for range futures {
+			var r Result[T]
+			if r.Index, r.Err = c.next(); r.Err == nil {
+				r.Value, r.Err = futures[r.Index].result()
+			}
+			if !yield(r) {
+				return
+			}
+		}
+	}
+}
+
+// completions lines tickets up as they resolve.
+type completions struct {
+	ctx        context.Context
+	tickets    []*ticket
+	listenings []listening
+	lender     *lender
+	resolved   chan int
+	arrival    chan struct{} // a token for each index in resolved
+	seen       []bool
+	unseen     int   // no index below it is unseen
+	err        error // why waiting has ended
+}
+
+func newCompletions(ctx context.Context, tickets []*ticket) *completions {
+	n := len(tickets)
+	c := &completions{
+		ctx: ctx, tickets: tickets, listenings: make([]listening, n), seen: make([]bool, n),
+		resolved: make(chan int, n), arrival: make(chan struct{}, n),
+	}
+	switch {
+	case ctx == nil:
+		c.err = errNilContext
+	case slices.Contains(tickets, nil):
+		c.err = errNilFuture
+	default:
+		c.lender = lenderFor(ctx)
+		for i, t := range tickets {
+			c.listenings[i].resolved = func() {
+				c.resolved <- i
+				c.arrival <- struct{}{}
+			}
+			t.listen(&c.listenings[i])
+			c.lender.follow(t)
+		}
+	}
+	return c
+}
+
+// next returns the index of the next ticket, with an error if it has not resolved.
+func (c *completions) next() (int, error) {
+	if c.err == nil {
+		if c.err = c.lender.await(c.ctx, c.arrival); c.err == nil {
+			i := <-c.resolved
+			c.seen[i] = true
+			return i, nil
+		}
+	}
+	for c.seen[c.unseen] {
+		c.unseen++
+	}
+	c.seen[c.unseen] = true
+	if t := c.tickets[c.unseen]; t != nil && t.claim.resolved() {
+		return c.unseen, nil
+	}
+	return c.unseen, c.err
+}
+
+func (c *completions) close() {
+	stopListening(c.listenings)
+	c.lender.close()
+}

@@ -1,0 +1,394 @@
+package executor
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/executor/executor/internal/list"
+	"github.com/executor/executor/internal/weakchan"
+)
+
+// # Telling who waits
+//
+// A contextTree tells channels, derived contexts, queued futures and schedules that their context has
+// ended. Each is a subscription in the list of its nearest open scope, or else of a hub, which stands
+// for one Done channel of the user's and is the only thing registered with package context. An open
+// scope's list hangs in its own parent's, and is spliced into that when the scope's task returns.
+//
+// A channel that Done has handed out must close when the root ends, however long after its task that
+// is, yet must not be kept for as long as the root lives. So the tree holds it weakly. After a garbage
+// collection, it drops the channels that nobody holds and the hubs that are left empty.
+
+type subscriber interface{ contextEnded() }
+
+type subscription = list.Node[subscriber]
+
+// A contextTree is shared by the scopes of one pool.
+type contextTree struct {
+	stop          context.Context // ends at ShutdownNow
+	cancelStop    context.CancelCauseFunc
+	cancellations atomic.Uint32
+
+	mu       sync.Mutex // guards the fields below, and every list and signal of the tree
+	hubs     map[<-chan struct{}]*hub
+	weak     []*weakDone
+	sweeping bool // a sweep will follow the next garbage collection
+}
+
+// A hub passes on the end of the roots that share one Done channel.
+type hub struct {
+	subscriptions list.List[subscriber]
+	shared        weakchan.Chan // the channel of the scopes that have no cancellation of their own
+	release       func() bool   // nil until the hub is registered
+	ownGoroutine  bool          // package context watches the root with a goroutine
+}
+
+// A signal is the part of a scope that is made when somebody wants to be told of its end.
+type signal struct {
+	node          subscription // its place in the parent's list, while the scope is open
+	subscriptions list.List[subscriber]
+	done          <-chan struct{}
+	closable      chan struct{} // done, unless that is the stop context's
+	made          atomic.Bool   // done is set
+}
+
+// weakDone is the subscription of a channel alone.
+type weakDone struct {
+	node subscription
+	done weakchan.Chan
+}
+
+// These two are told under the tree's lock, by fireLocked.
+func (*signal) contextEnded()   {}
+func (*weakDone) contextEnded() {}
+
+func newContextTree() *contextTree {
+	t := new(contextTree)
+	t.stop, t.cancelStop = context.WithCancelCause(context.Background())
+	return t
+}
+
+func (s *scope) madeDone() <-chan struct{} {
+	if sig := s.signal.load(); sig != nil && sig.made.Load() {
+		return sig.done
+	}
+	return nil
+}
+
+// attach calls link, under the lock, with whoever hears of the end of s: the signal of the nearest open
+// scope, or if there is none the root's hub. The scope may be nil.
+func (t *contextTree) attach(root context.Context, s *scope, link func(open *signal, h *hub)) {
+	rootDone := root.Done()
+	t.mu.Lock()
+	// Hang each open ancestor in the next, until one already hangs.
+	var first, below *signal
+	var top *hub
+	for a := s; ; a = a.up.Load() {
+		if a == nil {
+			top = t.hubLocked(rootDone)
+			if below != nil {
+				top.subscriptions.Push(&below.node)
+			}
+			break
+		}
+		if a.state.Load()&scopeOpen == 0 {
+			continue
+		}
+		// Look again with the signal in place: either close sees it, or this sees the scope closed.
+		sig := a.signal.get()
+		if a.state.Load()&scopeOpen == 0 {
+			continue
+		}
+		if below == nil {
+			first = sig
+		} else {
+			sig.subscriptions.Push(&below.node)
+		}
+		if sig.node.Linked() {
+			break
+		}
+		sig.node.Value, below = sig, sig
+	}
+	if first != nil {
+		link(first, nil)
+	} else {
+		link(nil, top)
+	}
+	register := top != nil && top.release == nil
+	if register {
+		top.release = func() bool { return false }
+	}
+	t.mu.Unlock()
+	if register && rootDone != nil {
+		t.register(top, root, rootDone)
+	}
+}
+
+func (t *contextTree) hubLocked(rootDone <-chan struct{}) *hub {
+	h := t.hubs[rootDone]
+	if h == nil {
+		if t.hubs == nil {
+			t.hubs = make(map[<-chan struct{}]*hub)
+		}
+		h = new(hub)
+		t.hubs[rootDone] = h
+		if rootDone != nil {
+			t.sweepLaterLocked()
+		}
+	}
+	return h
+}
+
+func (t *contextTree) register(h *hub, root context.Context, rootDone <-chan struct{}) {
+	watched := &watchedRoot{Context: root}
+	release := context.AfterFunc(watched, func() {
+		t.mu.Lock()
+		if t.hubs[rootDone] == h {
+			delete(t.hubs, rootDone)
+		}
+		t.fireAndUnlock(&h.subscriptions)
+	})
+	t.mu.Lock()
+	h.release, h.ownGoroutine = release, watched.ownGoroutine
+	gone := t.hubs[rootDone] != h
+	t.mu.Unlock()
+	if gone && root.Err() == nil {
+		release()
+	}
+}
+
+// watchedRoot's AfterFunc is called only if package context does not recognise the root as its own.
+type watchedRoot struct {
+	context.Context
+	ownGoroutine bool
+}
+
+func (r *watchedRoot) AfterFunc(f func()) func() bool {
+	if s, ok := r.Value(scopeKey{}).(*scope); ok && s.Done() == r.Done() {
+		return s.AfterFunc(f)
+	}
+	r.ownGoroutine = true
+	return context.AfterFunc(r.Context, f)
+}
+
+// subscribe arranges for sub to be told when ctx ends or the tree stops. It reports false, instead, if
+// that has happened.
+func (t *contextTree) subscribe(ctx context.Context, sub *subscription) bool {
+	root, s := ctx, (*scope)(nil)
+	if own, ok := ctx.(*scope); ok && own.tree == t {
+		root, s = own.root, own
+	}
+	t.attach(root, s, func(open *signal, h *hub) {
+		if open != nil {
+			open.subscriptions.Push(sub)
+		} else {
+			h.subscriptions.Push(sub)
+		}
+	})
+	return ctx.Err() == nil && t.stop.Err() == nil || !t.unsubscribe(sub)
+}
+
+// endOf returns the error for a subscriber of ctx that has been told of its end.
+func endOf(ctx context.Context) error {
+	if err := contextError(ctx); err != nil {
+		return err
+	}
+	return ErrShutdown
+}
+
+// unsubscribe reports whether it came before the news.
+func (t *contextTree) unsubscribe(sub *subscription) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return sub.Remove()
+}
+
+// canEnd reports whether ctx may end other than by the ShutdownNow of this tree's pool.
+func (t *contextTree) canEnd(ctx context.Context) bool {
+	if s, ok := ctx.(*scope); ok && s.tree == t {
+		return s.nearestLive() != nil || s.root.Done() != nil
+	}
+	return ctx.Done() != nil
+}
+
+func (t *contextTree) makeDone(s *scope) <-chan struct{} {
+	own := s.signal.get()
+	endless := s.root.Done() == nil
+	t.attach(s.root, s, func(open *signal, h *hub) {
+		switch {
+		case own.made.Load():
+			return
+		case s.ancestorCancelled():
+			own.closable = make(chan struct{})
+		case open != nil:
+			// A scope that is not open itself ends exactly when its nearest open ancestor does.
+			open.makeChannel()
+			own.closable = open.closable
+		case endless:
+			own.done = t.stop.Done()
+			own.made.Store(true)
+			return
+		default:
+			if own.closable = h.shared.Value(); own.closable == nil {
+				own.closable = make(chan struct{})
+				w := t.weakenLocked(own.closable)
+				h.shared = w.done
+				h.subscriptions.Push(&w.node)
+			}
+		}
+		own.makeChannel()
+	})
+	return own.done
+}
+
+func (sig *signal) makeChannel() {
+	if sig.made.Load() {
+		return
+	}
+	if sig.closable == nil {
+		sig.closable = make(chan struct{})
+	}
+	sig.done = sig.closable
+	sig.made.Store(true)
+}
+
+func (t *contextTree) weakenLocked(done chan struct{}) *weakDone {
+	w := &weakDone{done: weakchan.Make(done)}
+	w.node.Value = w
+	t.weak = append(t.weak, w)
+	t.sweepLaterLocked()
+	return w
+}
+
+// dissolve hands the subscriptions of a scope that has closed to its parent.
+func (t *contextTree) dissolve(s *scope) {
+	sig := s.signal.load()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !sig.node.Linked() {
+		return
+	}
+	if sig.closable != nil {
+		sig.subscriptions.Push(&t.weakenLocked(sig.closable).node)
+	}
+	sig.subscriptions.MoveBefore(&sig.node)
+	sig.node.Remove()
+}
+
+// cancel ends an open scope and its descendants.
+func (t *contextTree) cancel(s *scope) {
+	if s.cause() != 0 {
+		return
+	}
+	t.mu.Lock()
+	if !s.state.CompareAndSwap(scopeOpen, scopeOpen|endedByCancel) {
+		t.mu.Unlock()
+		return
+	}
+	t.cancellations.Add(1)
+	var ended list.List[subscriber]
+	if sig := s.signal.load(); sig != nil {
+		sig.node.Remove()
+		sig.node.Value = sig
+		ended.Push(&sig.node)
+	}
+	t.fireAndUnlock(&ended)
+}
+
+// stopAll ends every scope of the tree.
+func (t *contextTree) stopAll() {
+	t.cancelStop(ErrShutdown)
+	t.mu.Lock()
+	var ended list.List[subscriber]
+	var end subscription
+	ended.Push(&end)
+	for _, h := range t.hubs {
+		h.subscriptions.MoveBefore(&end)
+	}
+	end.Remove()
+	t.fireAndUnlock(&ended)
+}
+
+// closeEarly closes the channel of a scope that has ended, ahead of the news.
+func (t *contextTree) closeEarly(s *scope) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	closeOnce(s.signal.load().closable)
+}
+
+func closeOnce(c chan struct{}) {
+	if c != nil && !isClosed(c) {
+		close(c)
+	}
+}
+
+// fireAndUnlock empties a list, closing the channels under the lock and calling the rest after it.
+func (t *contextTree) fireAndUnlock(ended *list.List[subscriber]) {
+	var calls []subscriber
+	for sub := ended.Front(); sub != nil; sub = ended.Front() {
+		switch v := sub.Value.(type) {
+		case *signal:
+			closeOnce(v.closable)
+			v.subscriptions.MoveBefore(sub)
+		case *weakDone:
+			closeOnce(v.done.Value())
+		default:
+			calls = append(calls, v)
+		}
+		sub.Remove()
+	}
+	t.mu.Unlock()
+	for _, call := range calls {
+		call.contextEnded()
+	}
+}
+
+func (t *contextTree) sweepLaterLocked() {
+	if !t.sweeping {
+		t.sweeping = true
+		// The sentinel holds a pointer, which keeps it out of the allocator's shared tiny blocks.
+		runtime.AddCleanup(new(*byte), func(t *contextTree) { t.sweep(false) }, t)
+	}
+}
+
+// sweep drops what nobody waits on. After a collection it runs outside any synctest bubble, where it
+// must not stop a goroutine that may be inside one; final is true for the pool's own last sweep.
+func (t *contextTree) sweep(final bool) {
+	var releases []func() bool
+	t.mu.Lock()
+	t.weak = slices.DeleteFunc(t.weak, func(w *weakDone) bool {
+		if w.done.Value() == nil {
+			w.node.Remove()
+		}
+		return !w.node.Linked()
+	})
+	if len(t.weak) < cap(t.weak)/4 {
+		t.weak = append([]*weakDone(nil), t.weak...)
+	}
+	again := len(t.weak) > 0
+	var kept map[<-chan struct{}]*hub // a new map, because a map never shrinks
+	for rootDone, h := range t.hubs {
+		if h.subscriptions.Empty() && (final || !h.ownGoroutine) {
+			releases = append(releases, h.release)
+			continue
+		}
+		if kept == nil {
+			kept = make(map[<-chan struct{}]*hub)
+		}
+		kept[rootDone] = h
+		again = again || rootDone != nil && !h.ownGoroutine
+	}
+	t.hubs = kept
+	if !final {
+		if t.sweeping = false; again {
+			t.sweepLaterLocked()
+		}
+	}
+	t.mu.Unlock()
+	for _, release := range releases {
+		release()
+	}
+}

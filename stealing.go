@@ -1,0 +1,247 @@
+package executor
+
+import (
+	"context"
+	"runtime"
+	"sync/atomic"
+
+	"github.com/executor/executor/internal/tuning"
+)
+
+// maxStandIns bounds the workers that a stealing pool starts in place of those asleep in a join.
+const maxStandIns = 256
+
+// A StealingPool runs tasks that split themselves into smaller ones. What a task submits with the
+// context that it was given is a fork: it goes to that worker's own deque, never waits and is never
+// refused before ShutdownNow, and idle workers steal from there. [Future.Wait] is then a join: it runs the
+// awaited task itself if no other worker has, and otherwise hands its place to another worker until that
+// task is done. Recursion of any depth thus finishes on one worker.
+//
+// The number of workers is a target. It is exceeded for a while when a join resumes, when a goroutine that
+// a task started joins, and when outside work has waited behind a long computation.
+type StealingPool struct{ engine }
+
+// NewWorkStealing returns a work-stealing pool of n workers, or of GOMAXPROCS if n is zero. It queues
+// 65,536 tasks from outside, and then makes submitters wait ([Block]). It panics if an argument or an
+// option is invalid.
+func NewWorkStealing(n int, opts ...Option) *StealingPool {
+	if n == 0 {
+		n = runtime.GOMAXPROCS(0)
+	}
+	return &StealingPool{engine{must(newPool(preset{
+		kind: kindStealing, core: n, max: n, queue: kindLinked, capacity: fixedCapacity, policy: Block,
+	}, opts))}}
+}
+
+// Execute forks the task if ctx is that of one of the pool's running tasks, and otherwise queues it. See
+// [Pool.Execute].
+func (s *StealingPool) Execute(ctx context.Context, task Task) error {
+	if checkTask(ctx, task) == nil && ctx.Err() == nil && s.pool.fork(ctx, task) {
+		return nil
+	}
+	return s.pool.Execute(ctx, task)
+}
+
+// Go is Execute for a function.
+func (s *StealingPool) Go(ctx context.Context, f func(context.Context) error) error {
+	return s.Execute(ctx, TaskFunc(f))
+}
+
+// thieves is what a pool needs in order to steal.
+//
+// A fork does not take the pool's mu. It pushes and then reads wanted; unlock sets wanted and then looks
+// in the deques. One of the two sees the other, so no fork waits while a worker could be had.
+type thieves struct {
+	wanted atomic.Bool // a fork would wake or start a worker
+
+	_ tuning.CacheLine
+
+	// The pool's mu guards these.
+	orphans deque // forks that a worker left behind
+	victim  int   // where the next search for a fork begins
+	turn    bool  // a place has been lent for one task from outside
+}
+
+func (p *Pool) offerOrFork(ctx context.Context, task Task) bool {
+	return p.thieves != nil && p.fork(ctx, task) || p.offer(ctx, task)
+}
+
+func (p *Pool) fork(ctx context.Context, task Task) bool {
+	s := p.scopeIn(ctx)
+	if s == nil {
+		return false
+	}
+	w := s.worker.slotHolder()
+	if w == nil || !w.deque.push(p, ctx, task) {
+		return false
+	}
+	if t, ok := task.(*ticket); ok {
+		t.announce()
+	}
+	if p.thieves.wanted.Load() {
+		p.mu.Lock()
+		p.unlock()
+	}
+	return true
+}
+
+// dequesLocked yields every deque of a stealing pool.
+func (p *Pool) dequesLocked(yield func(*deque) bool) {
+	if p.thieves == nil || !yield(&p.thieves.orphans) {
+		return
+	}
+	for i := range p.roster {
+		if d := p.roster[(i+p.thieves.victim)%len(p.roster)].deque; d != nil && !yield(d) {
+			return
+		}
+	}
+}
+
+func (p *Pool) recruitThiefLocked() {
+	wanted := p.searching == 0 && (p.idling > 0 || p.workers < p.growTo+p.lent)
+	if wanted != p.thieves.wanted.Load() {
+		p.thieves.wanted.Store(wanted)
+	}
+	if !wanted {
+		return
+	}
+	for d := range p.dequesLocked {
+		if !d.holdsWork() {
+			continue
+		}
+		if p.idling > 0 {
+			p.wakeWorkerLocked()
+		} else {
+			p.startWorkerLocked()
+		}
+		p.thieves.wanted.Store(p.searching == 0)
+		return
+	}
+}
+
+// stealLocked takes the oldest fork of any deque but except.
+func (p *Pool) stealLocked(except *deque) (Item, bool) {
+	p.thieves.victim = (p.thieves.victim + 1) % len(p.roster)
+	for d := range p.dequesLocked {
+		if d == except {
+			continue
+		}
+		if it, ok := d.take(oldest); ok {
+			return it, true
+		}
+	}
+	return Item{}, false
+}
+
+// resumeLocked ends a search: it steals if the queue had nothing, and opens the deque for the task.
+func (w *worker) resumeLocked(it Item, ok bool) (Item, bool) {
+	p := w.pool
+	if p.thieves.turn {
+		p.thieves.turn = false
+		p.lent--
+	}
+	if !ok {
+		it, ok = p.stealLocked(nil)
+	}
+	if ok && p.state < Stopping {
+		w.deque.reopen()
+	}
+	return it, ok
+}
+
+// closeDequeLocked passes on what other goroutines have forked or are joining with a finished task's
+// context.
+func (w *worker) closeDequeLocked() {
+	p := w.pool
+	forks, joins := w.deque.close(&p.thieves.orphans)
+	p.accepted += forks
+	p.unsettled += joins
+	w.pins += int32(joins)
+}
+
+// nextFork returns the worker's newest fork, but now and then something that has waited longer.
+func (w *worker) nextFork() (Item, bool) {
+	p, d := w.pool, w.deque
+	if d.ticks++; d.ticks%tuning.FairnessPeriod != 0 {
+		return d.take(newest)
+	}
+	round := d.ticks / tuning.FairnessPeriod
+	p.mu.Lock()
+	var it Item
+	var ok bool
+	switch {
+	case p.workers > p.max+p.lent:
+		p.unlock()
+		return it, false
+	case round%tuning.FairnessPeriod == 1:
+		it, ok = d.take(oldest)
+	case round%3 == 0:
+		it, ok = p.stealLocked(d)
+	}
+	if !ok {
+		it, ok = p.takeSubmittedLocked()
+	}
+	p.unlock()
+	if ok {
+		return it, true
+	}
+	return d.take(newest)
+}
+
+// joinsFreely reports whether any goroutine with the context of w's task may join in its name. With a
+// factory, two of them would share the worker's state.
+func (w *worker) joinsFreely() bool { return w != nil && w.deque != nil && w.startWith.factory == nil }
+
+// join runs a fork on the calling goroutine, unless another has claimed it.
+func (w *worker) join(t *ticket) bool {
+	if t.claim.state.Load() != placed || !t.claim.forked || t.home.Load() != w.pool {
+		return false
+	}
+	j, ok := w.deque.beginJoin(t)
+	if !ok {
+		return false
+	}
+	defer func() {
+		if !w.deque.endJoin(j) {
+			w.pool.dismiss(w)
+		}
+	}()
+	if j.serial%tuning.JoinsPerTurn == 0 {
+		w.pool.giveOutsideATurn()
+	}
+	w.runLent(t, j.depth%tuning.StackHop == 0)
+	return true
+}
+
+// giveOutsideATurn starts a worker for one queued task, if all the others are deep in their joins.
+func (p *Pool) giveOutsideATurn() {
+	p.mu.Lock()
+	defer p.unlock()
+	if !p.thieves.turn && p.freeLocked() == 0 && p.workers == p.max+p.lent && p.readyLocked() > 0 {
+		p.thieves.turn = true
+		p.lent++
+	}
+}
+
+func (p *Pool) canLendPlace() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.lent < maxStandIns
+}
+
+// lendPlace lets another worker run while the caller sleeps.
+func (p *Pool) lendPlace() bool {
+	p.mu.Lock()
+	defer p.unlock()
+	if p.lent >= maxStandIns {
+		return false
+	}
+	p.lent++
+	return true
+}
+
+func (p *Pool) reclaimPlace() {
+	p.mu.Lock()
+	p.lent--
+	p.unlock()
+}
