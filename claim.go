@@ -82,21 +82,17 @@ func withdrawn(task Task) bool {
 	return c != nil && c.state.Load() != placed
 }
 
-// acceptClaimedLocked places the claim before the item, which a worker may pop at once.
-func (p *Pool) acceptClaimedLocked(it Item, c *claim, place func(Item) bool) bool {
+// placeClaimedLocked places the claim before the item, which a worker may pop at once.
+func (p *Pool) placeClaimedLocked(it *Item, c *claim, place func(*Pool, *Item) bool) bool {
 	t, isTicket := it.task.(*ticket)
-	if isTicket && c.state.Load() == unplaced {
-		t.enter(p, it)
-	}
-	if !c.move(unplaced, placed) {
+	if isTicket && !t.place(p, it.ctx, it.stamp) || !isTicket && !c.move(unplaced, placed) {
 		p.counts.discarded.Add(1) // cancelled on its way here
-	} else if !place(it) {
+	} else if !place(p, it) {
 		c.state.Store(unplaced)
 		return false
 	} else if isTicket {
 		t.announce()
 	}
-	p.accepted++
 	return true
 }
 

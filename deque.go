@@ -43,9 +43,9 @@ func (d *deque) push(p *Pool, ctx context.Context, task Task) bool {
 		d.mu.Unlock()
 		return false
 	}
-	it := Item{task, ctx, p.stampNext(d.forks)}
+	stamp := p.stampNext(d.forks)
 	d.forks++
-	if t, ok := task.(*ticket); ok && !t.placeAsFork(p, it) {
+	if t, ok := task.(*ticket); ok && !t.placeAsFork(p, ctx, stamp) {
 		d.mu.Unlock()
 		p.counts.discarded.Add(1) // cancelled on its way here
 		return true
@@ -54,38 +54,42 @@ func (d *deque) push(p *Pool, ctx context.Context, task Task) bool {
 		d.items.DeleteFunc(func(it Item) bool { return withdrawn(it.task) })
 		d.purgeAt = 2 * d.items.Len()
 	}
-	d.items.Push(it)
+	slot := d.items.Extend()
+	slot.task, slot.ctx, slot.stamp = task, ctx, stamp
 	d.mu.Unlock()
 	return true
 }
 
-func (t *ticket) placeAsFork(p *Pool, it Item) bool {
-	if t.claim.state.Load() != unplaced {
+func (t *ticket) placeAsFork(p *Pool, ctx context.Context, stamp stamp) bool {
+	if !t.enter(p, ctx, stamp) {
 		return false
 	}
-	t.enter(p, it)
 	t.claim.forked = true
 	return t.claim.move(unplaced, placed)
 }
 
 // take removes a fork, and claims it for the caller.
-func (d *deque) take(end dequeEnd) (it Item, ok bool) {
+func (d *deque) take(it *Item, end dequeEnd) (ok bool) {
 	d.mu.Lock()
 	for !ok && d.items.Len() > 0 {
 		if end == newest {
-			it = d.items.PopBack()
+			*it = *d.items.At(d.items.Len() - 1)
+			d.items.DropBack()
 		} else {
-			it = d.items.PopFront()
+			*it = *d.items.At(0)
+			d.items.DropFront()
 		}
-		ok = beginClaim(it.task)
+		if ok = beginClaim(it.task); !ok {
+			*it = Item{}
+		}
 	}
 	d.mu.Unlock()
-	return it, ok
+	return ok
 }
 
 func (d *deque) trimLocked() {
 	for n := d.items.Len(); n > 0 && withdrawn(d.items.At(n-1).task); n-- {
-		d.items.PopBack()
+		d.items.DropBack()
 	}
 }
 

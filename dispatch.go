@@ -80,7 +80,7 @@ func (p *Pool) unlock() {
 	if p.line.len() > 0 {
 		p.admitLineLocked()
 	}
-	if p.workers < p.max+p.lent && (p.workers < p.growTo+p.lent || p.spareLocked() < 0) {
+	if p.workers < p.max+p.lent && (p.workers < p.growTo+p.lent || p.assigned.len() > 0) {
 		p.growLocked()
 	}
 	if p.idling > 0 {
@@ -90,6 +90,7 @@ func (p *Pool) unlock() {
 	if p.state != Running || p.quiet != nil || p.thieves != nil || !p.lenders.Empty() {
 		terminate = p.settleLocked()
 	}
+	p.steady = p.linked != nil && p.state == Running && p.line.len() == 0 && p.workers >= p.growTo+p.lent
 	attention := p.assigned.len() > 0 || p.line.len() > 0 || p.workers > p.max+p.lent
 	if attention != p.attention.Load() {
 		p.attention.Store(attention)
@@ -129,7 +130,11 @@ func (p *Pool) readyLocked() int {
 }
 
 func (p *Pool) growLocked() {
-	needed := -p.spareLocked()
+	needed := 0
+	if p.searching+p.idling == 0 && p.spareLocked() < 0 {
+		// One at a time, like waking: a busy worker may come back first, and make the next needless.
+		needed = 1
+	}
 	if room := p.growTo + p.lent - p.workers; room > 0 {
 		needed = max(needed, min(room, p.readyLocked()-p.freeLocked()))
 	}
@@ -189,29 +194,24 @@ func (p *Pool) expiredLocked(w *worker) bool {
 	return p.readyLocked() < p.freeLocked()
 }
 
-// next returns the next task for a busy worker, claimed for it, or false if the worker has retired.
-func (w *worker) next() (Item, bool) {
+// next takes and claims the next task for a busy worker. It reports false if the worker has retired.
+func (w *worker) next() bool {
 	p := w.pool
-	if w.deque != nil {
-		if it, ok := w.nextFork(); ok {
-			return it, true
-		}
+	if w.deque != nil && w.nextFork() {
+		return true
 	}
-	var it Item
-	popped := false
-	if !p.attention.Load() {
-		it, popped = p.store.pop()
-	}
-	if popped && beginClaim(it.task) {
+	popped := !p.attention.Load() && p.store.pop(&w.taken)
+	if popped && beginClaim(w.taken.task) {
 		if p.attention.Load() {
 			p.mu.Lock()
 			p.unlock()
 		}
-		return it, true
+		return true
 	}
 	p.mu.Lock()
 	if popped {
 		p.tombstones--
+		w.taken = Item{}
 	}
 	w.restLocked()
 	p.searching++
@@ -227,20 +227,24 @@ func (w *worker) restLocked() {
 }
 
 // search is entered with mu held and the worker counted as searching. It releases mu.
-func (w *worker) search() (Item, bool) {
+func (w *worker) search() bool {
 	p := w.pool
-	for yields := tuning.Yields; ; {
-		if it, ok := p.takeLocked(w); ok {
+	yields := 0
+	if w.streak > 1 { // more tasks are likely to follow those
+		yields = tuning.Yields
+	}
+	for {
+		if p.takeLocked(w) {
 			p.searching--
 			p.unlock()
-			return it, true
+			return true
 		}
 		switch {
 		case p.surplusLocked():
 			p.searching--
 			p.retireLocked(w)
 			p.unlock()
-			return Item{}, false
+			return false
 		case w.owed != nil || yields > 0 && p.searching == 1:
 			// The worker's place is free by now, so its last task's future may resolve. Yielding
 			// lets a submitter that is about to come back find the worker still awake.
@@ -256,9 +260,9 @@ func (w *worker) search() (Item, bool) {
 			p.unsettled--
 		default:
 			if !w.sleep() {
-				return Item{}, false
+				return false
 			}
-			yields = tuning.Yields
+			yields = 0
 		}
 	}
 }
@@ -274,6 +278,7 @@ func (w *worker) sleep() bool {
 		w.wake = make(chan struct{}, 1)
 	}
 	w.forgetContext()
+	w.streak = 0
 	p.searching--
 	p.idling++
 	p.idle.Push(&w.idleNode)
@@ -287,39 +292,44 @@ func (w *worker) sleep() bool {
 }
 
 // takeLocked finds a task for a searching worker, and claims it.
-func (p *Pool) takeLocked(w *worker) (it Item, ok bool) {
+func (p *Pool) takeLocked(w *worker) bool {
 	if p.workers > p.max+p.lent {
-		return it, false
+		return false
 	}
-	it, ok = p.takeSubmittedLocked()
+	ok := p.takeSubmittedLocked(&w.taken)
 	if w.deque != nil {
-		return w.resumeLocked(it, ok)
+		return w.resumeLocked(ok)
 	}
-	return it, ok
+	return ok
 }
 
-func (p *Pool) takeSubmittedLocked() (it Item, ok bool) {
+func (p *Pool) takeSubmittedLocked(it *Item) bool {
 	if p.line.len() > 0 && p.store.len() == 0 {
 		p.admitLineLocked()
 	}
 	if p.assigned.len() > 0 {
-		it, ok = p.assigned.pop().Item, true
-	} else {
-		it, ok = p.takeQueuedLocked(p.store.pop)
+		*it = p.assigned.front().Item
+		p.assigned.dropFront()
+		return beginClaim(it.task)
 	}
-	if ok {
-		beginClaim(it.task)
+	for p.store.pop(it) {
+		if beginClaim(it.task) {
+			return true
+		}
+		p.tombstones--
+		*it = Item{}
 	}
-	return it, ok
+	return false
 }
 
 // takeQueuedLocked calls take until it yields a task that has not been withdrawn.
-func (p *Pool) takeQueuedLocked(take func() (Item, bool)) (Item, bool) {
-	for {
-		it, ok := take()
-		if !ok || !withdrawn(it.task) {
-			return it, ok
+func (p *Pool) takeQueuedLocked(take func(*Item) bool) (Item, bool) {
+	defer func() { p.leaving = Item{} }()
+	for take(&p.leaving) {
+		if !withdrawn(p.leaving.task) {
+			return p.leaving, true
 		}
 		p.tombstones--
 	}
+	return Item{}, false
 }

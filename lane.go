@@ -14,7 +14,7 @@ type laneEntry struct {
 	blocked *blockedSubmitter // nil once the task is accepted
 }
 
-func (e laneEntry) withdrawn() bool {
+func (e *laneEntry) withdrawn() bool {
 	if e.blocked != nil {
 		return e.blocked.answered
 	}
@@ -23,29 +23,26 @@ func (e laneEntry) withdrawn() bool {
 
 func (l *lane) len() int { return l.entries.Len() - l.tombstones }
 
-func (l *lane) push(it Item, blocked *blockedSubmitter) { l.entries.Push(laneEntry{it, blocked}) }
-
-// front returns the first entry. The lane must not be empty.
-func (l *lane) front() laneEntry {
-	for l.tombstones > 0 && l.entries.At(0).withdrawn() {
-		l.entries.PopFront()
-		l.tombstones--
-	}
-	return *l.entries.At(0)
+func (l *lane) push(it *Item, blocked *blockedSubmitter) {
+	e := l.entries.Extend()
+	e.task, e.ctx, e.stamp, e.blocked = it.task, it.ctx, it.stamp, blocked
 }
 
-func (l *lane) pop() laneEntry {
-	l.front()
-	return l.dropFront()
+// front returns the first entry. The lane must not be empty.
+func (l *lane) front() *laneEntry {
+	for l.tombstones > 0 && l.entries.At(0).withdrawn() {
+		l.entries.DropFront()
+		l.tombstones--
+	}
+	return l.entries.At(0)
 }
 
 // dropFront removes the entry that front returned, whatever has become of it since.
-func (l *lane) dropFront() laneEntry {
-	e := l.entries.PopFront()
+func (l *lane) dropFront() {
+	l.entries.DropFront()
 	if l.tombstones > 0 && l.len() == 0 {
 		l.deleteFunc(nil)
 	}
-	return e
 }
 
 // bury records that one of the entries has been withdrawn.

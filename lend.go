@@ -213,23 +213,26 @@ func outlasts(task, waiter context.Context) bool {
 // shields the waiter from a Goexit and keeps its stack short. A factory may have tied state to this
 // goroutine, so with one it stays here.
 func (w *worker) runLent(t *ticket, aside bool) {
-	run := func() {
-		defer t.publish()
-		t.runOn(w, false)
-	}
 	switch {
 	case w.startWith.factory != nil:
-		stackmark.Run(w.mark(), run) // a near mark is quicker to find
+		w.runMarked(t) // a near mark is quicker to find
 	case aside:
 		finished := make(chan struct{})
 		go func() {
 			defer close(finished)
-			stackmark.Run(w.mark(), run)
+			w.runMarked(t)
 		}()
 		<-finished
 	default:
-		run()
+		w.runNested(t)
 	}
+}
+
+func (w *worker) runMarked(t *ticket) { stackmark.Run(w.mark(), func() { w.runNested(t) }) }
+
+func (w *worker) runNested(t *ticket) {
+	defer t.publish()
+	t.runOn(w, false)
 }
 
 func (l *lender) close() {

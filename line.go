@@ -18,7 +18,7 @@ func (p *Pool) block(ctx context.Context, task Task) error {
 		if p.state != Running {
 			return p.refusalLocked()
 		}
-		p.acceptLocked(ctx, task, p.joinLineLocked)
+		p.acceptLocked(ctx, task, (*Pool).joinLineLocked)
 		return nil
 	}
 
@@ -28,7 +28,7 @@ func (p *Pool) block(ctx context.Context, task Task) error {
 		defer p.unlock()
 		return p.refusalLocked()
 	}
-	p.line.push(Item{task: task, ctx: ctx}, b)
+	p.line.push(&Item{task: task, ctx: ctx}, b)
 	p.unlock()
 
 	select {
@@ -60,7 +60,7 @@ func (p *Pool) leaveLine(b *blockedSubmitter, why error) error {
 	return why
 }
 
-func (p *Pool) joinLineLocked(it Item) bool {
+func (p *Pool) joinLineLocked(it *Item) bool {
 	moveClaim(it.task, inLine)
 	p.line.push(it, nil)
 	return true
@@ -75,11 +75,11 @@ func (p *Pool) admitLineLocked() {
 	for p.line.len() > 0 {
 		e := p.line.front()
 		if e.blocked != nil {
-			if !p.acceptLocked(e.ctx, e.task, p.admitLocked) {
+			if !p.acceptLocked(e.ctx, e.task, (*Pool).admitLocked) {
 				return
 			}
 			p.answerLocked(e.blocked, nil)
-		} else if !p.admitLocked(e.Item) {
+		} else if !p.admitLocked(&e.Item) {
 			moveClaim(e.task, inLine)
 			return
 		}
@@ -114,5 +114,5 @@ func (p *Pool) resume(ctx context.Context, task Task) bool {
 	if p.state >= Stopping || p.ending {
 		return false
 	}
-	return p.line.len() == 0 && p.acceptLocked(ctx, task, p.admitLocked) || p.acceptLocked(ctx, task, p.joinLineLocked)
+	return p.line.len() == 0 && p.acceptLocked(ctx, task, (*Pool).admitLocked) || p.acceptLocked(ctx, task, (*Pool).joinLineLocked)
 }

@@ -142,19 +142,7 @@ func (s sampling) weight(exact bool) uint64 {
 	return 0
 }
 
-// begin notes that w is starting a task.
-func (m *meter) begin(t *timing, w *worker, submitted stamp, outermost bool) {
-	since := m.samplingSince.Load()
-	if since == int64(clock.Never) || submitted.sampling() != 0 {
-		m.beginTimed(t, submitted)
-		since = int64(t.start)
-	}
-	if outermost && w.since.Load() != since {
-		w.since.Store(since)
-	}
-}
-
-func (m *meter) beginTimed(t *timing, submitted stamp) {
+func (m *meter) begin(t *timing, submitted stamp) {
 	s, exact := submitted.sampling(), m.exact()
 	t.start, t.weight = clock.Now(), s.weight(exact)
 	if s != 0 {

@@ -26,8 +26,9 @@ type Pool struct {
 	settings  atomic.Pointer[settings]
 	attention atomic.Bool // workers must take mu between tasks
 	queue     BlockingQueue
-	builtin   *Queue   // queue, if it is one of ours
-	thieves   *thieves // nil unless the pool steals work
+	builtin   *Queue       // queue, if it is one of ours
+	linked    *linkedStore // store, if it is that kind
+	thieves   *thieves     // nil unless the pool steals work
 	contexts  *contextTree
 	meter     meter
 
@@ -35,13 +36,15 @@ type Pool struct {
 
 	// mu guards the fields below. Release it with unlock, which acts on what has changed.
 	mu       sync.Mutex
-	state    State
+	steady   bool // running, with a linked queue, no line and no worker to start
 	accepted uint64
 	crew
-	assigned   lane // tasks that a free or starting worker is set aside for
-	line       lane // submissions that wait for room
-	tombstones int  // items in the store whose tasks have been withdrawn
-	unsettled  int  // work outside the workers' loops, which Wait and termination wait for
+	state             State
+	arriving, leaving Item // on their way to and from the store, by pointer
+	assigned          lane // tasks that a free or starting worker is set aside for
+	line              lane // submissions that wait for room
+	tombstones        int  // items in the store whose tasks have been withdrawn
+	unsettled         int  // work outside the workers' loops, which Wait and termination wait for
 
 	toWake  *sleeper // woken after mu is released
 	toStart *worker  // started after mu is released
@@ -103,12 +106,42 @@ func (p *Pool) TryExecute(ctx context.Context, task Task) error {
 
 func (p *Pool) offer(ctx context.Context, task Task) bool {
 	p.mu.Lock()
+	if p.steady && p.offerSteadily(ctx, task) {
+		return true
+	}
 	defer p.unlock()
-	return p.state == Running && p.line.len() == 0 && p.acceptLocked(ctx, task, p.admitLocked)
+	return p.state == Running && p.line.len() == 0 && p.acceptLocked(ctx, task, (*Pool).admitLocked)
+}
+
+// offerSteadily is a short cut to the second case of admitLocked, which is nearly every task's. If it
+// queues the task, it releases mu.
+func (p *Pool) offerSteadily(ctx context.Context, task Task) bool {
+	slot := p.linked.fifo.Reserve(p.builtin.Cap())
+	if slot == nil {
+		return false
+	}
+	stamp := p.stampNext(p.accepted)
+	t, isTicket := task.(*ticket)
+	if isTicket && !t.place(p, ctx, stamp) {
+		return false
+	}
+	slot.task, slot.ctx, slot.stamp = task, ctx, stamp
+	if isTicket {
+		t.claim.where = inQueue
+		t.announce()
+	}
+	p.linked.fifo.Commit()
+	p.accepted++
+	if p.searching > 0 || p.idling == 0 {
+		p.mu.Unlock()
+	} else {
+		p.unlock()
+	}
+	return true
 }
 
 // admitLocked is the admission rule. It only places the task: unlock starts or wakes a worker for it.
-func (p *Pool) admitLocked(it Item) bool {
+func (p *Pool) admitLocked(it *Item) bool {
 	switch {
 	case p.sizeLocked() < p.core && p.store.len() == 0 && it.mayStartNow():
 		p.assignLocked(it)
@@ -117,6 +150,7 @@ func (p *Pool) admitLocked(it Item) bool {
 	case p.passToFreeWorkerLocked(it):
 	case p.sizeLocked() < p.max && it.mayStartNow():
 		p.assignLocked(it)
+		p.largest = max(p.largest, p.sizeLocked())
 	default:
 		return false
 	}
@@ -124,24 +158,26 @@ func (p *Pool) admitLocked(it Item) bool {
 }
 
 // acceptLocked counts and stamps a submission, if place finds room for it.
-func (p *Pool) acceptLocked(ctx context.Context, task Task, place func(Item) bool) bool {
-	it := Item{task, ctx, p.stampNext(p.accepted)}
+func (p *Pool) acceptLocked(ctx context.Context, task Task, place func(*Pool, *Item) bool) (ok bool) {
+	it := &p.arriving
+	it.task, it.ctx, it.stamp = task, ctx, p.stampNext(p.accepted)
 	if c := claimOf(task); c != nil {
-		return p.acceptClaimedLocked(it, c, place)
+		ok = p.placeClaimedLocked(it, c, place)
+	} else {
+		ok = place(p, it)
 	}
-	if !place(it) {
-		return false
+	if it.task, it.ctx = nil, nil; ok {
+		p.accepted++
 	}
-	p.accepted++
-	return true
+	return ok
 }
 
-func (p *Pool) assignLocked(it Item) {
+func (p *Pool) assignLocked(it *Item) {
 	moveClaim(it.task, inAssigned)
 	p.assigned.push(it, nil)
 }
 
-func (p *Pool) enqueueLocked(it Item) bool {
+func (p *Pool) enqueueLocked(it *Item) bool {
 	moveClaim(it.task, inQueue)
 	if p.builtin != nil {
 		// Withdrawn tasks take up no capacity.
@@ -152,13 +188,13 @@ func (p *Pool) enqueueLocked(it Item) bool {
 
 // passToFreeWorkerLocked handles a queue that is full only because a free worker has not reached it
 // yet. That worker is given the queue's head, which keeps the order, or else the task itself.
-func (p *Pool) passToFreeWorkerLocked(it Item) bool {
-	for p.spareLocked() > 0 {
+func (p *Pool) passToFreeWorkerLocked(it *Item) bool {
+	for p.spareLocked() > 0 && p.store.len() > 0 {
 		head, ok := p.takeQueuedLocked(p.store.pop)
 		if !ok {
 			break
 		}
-		if p.assignLocked(head); p.enqueueLocked(it) {
+		if p.assignLocked(&head); p.enqueueLocked(it) {
 			return true
 		}
 	}

@@ -41,7 +41,7 @@ func (it Item) Due() time.Time {
 
 const alreadyDue clock.Instant = math.MinInt64
 
-func (it Item) due() clock.Instant {
+func (it *Item) due() clock.Instant {
 	switch t := it.task.(type) {
 	case *scheduledRun:
 		return t.Due
@@ -56,7 +56,7 @@ func (it Item) due() clock.Instant {
 }
 
 // mayStartNow reports whether the task may skip the queue. A periodic task needs its place there.
-func (it Item) mayStartNow() bool {
+func (it *Item) mayStartNow() bool {
 	if run, ok := it.task.(*scheduledRun); ok && run.periodic() {
 		return false
 	}
@@ -105,10 +105,13 @@ type (
 
 // A store is the part of a queue that never waits, and all that a pool asks of one. Its owner's lock
 // is held for every call but pop, which workers call freely.
+//
+// Items go by pointer, since one is too large for the compiler to keep in registers, and copying it from
+// call to call would double the cost of a task.
 type store interface {
-	push(it Item, limit int) bool // false if it holds limit items or more
-	pop() (Item, bool)
-	evict() (Item, bool)
+	push(it *Item, limit int) bool // false if it holds limit items or more
+	pop(*Item) bool
+	evict(*Item) bool
 	len() int
 	nextDue() clock.Instant // meaningful only if there are items
 	items() []Item
@@ -118,17 +121,23 @@ type store interface {
 // foreignStore shows a user's BlockingQueue as a store. The queue applies its own limit.
 type foreignStore struct{ q BlockingQueue }
 
-func (s foreignStore) push(it Item, _ int) bool         { return s.q.Offer(it) }
-func (s foreignStore) pop() (Item, bool)                { return s.q.Poll() }
+func (s foreignStore) push(it *Item, _ int) bool        { return s.q.Offer(*it) }
 func (s foreignStore) len() int                         { return s.q.Len() }
 func (s foreignStore) items() []Item                    { return s.q.Items() }
 func (s foreignStore) deleteFunc(match func(Item) bool) { s.q.RemoveFunc(match) }
 
-func (s foreignStore) evict() (Item, bool) {
-	if q, ok := s.q.(evicter); ok {
-		return q.Evict()
+func (s foreignStore) pop(it *Item) (ok bool) {
+	*it, ok = s.q.Poll()
+	return ok
+}
+
+func (s foreignStore) evict(it *Item) bool {
+	q, ok := s.q.(evicter)
+	if !ok {
+		return s.pop(it)
 	}
-	return s.q.Poll()
+	*it, ok = q.Evict()
+	return ok
 }
 
 func (s foreignStore) nextDue() clock.Instant {

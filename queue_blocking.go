@@ -21,6 +21,7 @@ type Queue struct {
 	putters list.List[*transfer]
 	takers  list.List[*transfer]
 	due     alarm
+	passing Item
 }
 
 // A transfer is a blocked Put or Take. It is done once it has left its list.
@@ -63,6 +64,7 @@ func (q *Queue) unlock(p *Pool) {
 	}
 	for q.serveTaker() || q.servePutter() {
 	}
+	q.passing = Item{}
 	if !q.takers.Empty() && q.store.len() > 0 {
 		q.due.set(q.store.nextDue())
 	} else {
@@ -105,7 +107,7 @@ func (q *Queue) servePutter() bool {
 		return false
 	}
 	putter := q.next(&q.putters)
-	ok := q.store.push(putter.item, q.Cap())
+	ok := q.store.push(&putter.item, q.Cap())
 	if ok {
 		putter.finish()
 	}
@@ -117,7 +119,13 @@ func (q *Queue) offerLocked(it Item) bool {
 		q.handOver(it)
 		return true
 	}
-	return q.store.push(it, q.Cap())
+	return q.store.push(q.pass(it), q.Cap())
+}
+
+// pass lends the store a place for an item, since a pointer to a variable would move that to the heap.
+func (q *Queue) pass(it Item) *Item {
+	q.passing = it
+	return &q.passing
 }
 
 func (q *Queue) pollLocked() (Item, bool) {
@@ -126,7 +134,8 @@ func (q *Queue) pollLocked() (Item, bool) {
 		putter.finish()
 		return putter.item, true
 	}
-	return q.store.pop()
+	ok := q.store.pop(q.pass(Item{}))
+	return q.passing, ok
 }
 
 // await makes the attempt and, if that fails, waits among the blocked calls.
@@ -186,7 +195,8 @@ func (q *Queue) Take(ctx context.Context) (Item, error) {
 // least urgent.
 func (q *Queue) Evict() (Item, bool) {
 	defer q.unlock(q.lock())
-	return q.store.evict()
+	ok := q.store.evict(q.pass(Item{}))
+	return q.passing, ok
 }
 
 // Delay returns how long it is until the next item is due: zero if it is, or if there is none.

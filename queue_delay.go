@@ -27,11 +27,15 @@ type delayed struct {
 	claim   claim
 }
 
-func delayedItem(e *delayEntry) Item {
-	it := Item{task: e.Value.task, ctx: e.Value.ctx, stamp: e.Value.claim.sampling.at(e.Due)}
+func (it *Item) setFrom(e *delayEntry) {
+	it.task, it.ctx, it.stamp = e.Value.task, e.Value.ctx, e.Value.claim.sampling.at(e.Due)
 	if e.Value.pool != nil {
 		it.task = (*scheduledRun)(e)
 	}
+}
+
+func delayedItem(e *delayEntry) (it Item) {
+	it.setFrom(e)
 	return it
 }
 
@@ -45,7 +49,7 @@ type delayStore struct {
 	periodic, periodicQueued int
 }
 
-func (s *delayStore) push(it Item, limit int) bool {
+func (s *delayStore) push(it *Item, limit int) bool {
 	run, scheduled := it.task.(*scheduledRun)
 	e := (*delayEntry)(run)
 	if !scheduled {
@@ -87,12 +91,13 @@ func (s *delayStore) firstDueLocked() *delayEntry {
 	return e
 }
 
-func (s *delayStore) takeLocked(e *delayEntry) (Item, bool) {
+func (s *delayStore) takeLocked(e *delayEntry, it *Item) bool {
 	if e == nil || !s.heap.Remove(e) {
-		return Item{}, false
+		return false
 	}
 	s.forgetLocked(e)
-	return delayedItem(e), true
+	it.setFrom(e)
+	return true
 }
 
 // vacate gives up the place of a periodic task that has ended.
@@ -118,20 +123,20 @@ func (s *delayStore) forgetLocked(e *delayEntry) {
 	}
 }
 
-func (s *delayStore) pop() (Item, bool) {
+func (s *delayStore) pop(it *Item) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.takeLocked(s.firstDueLocked())
+	return s.takeLocked(s.firstDueLocked(), it)
 }
 
-func (s *delayStore) evict() (Item, bool) {
+func (s *delayStore) evict(it *Item) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	e := s.firstDueLocked()
 	if e == nil && s.heap.Len() > 0 {
 		e = s.heap.Oldest()
 	}
-	return s.takeLocked(e)
+	return s.takeLocked(e, it)
 }
 
 // remove takes out a scheduled task or a future, and reports whether it was there.
@@ -145,8 +150,7 @@ func (s *delayStore) remove(task Task) bool {
 	case *ticket:
 		e = s.futures[t]
 	}
-	_, ok := s.takeLocked(e)
-	return ok
+	return s.takeLocked(e, new(Item))
 }
 
 func (s *delayStore) len() int {

@@ -11,9 +11,18 @@ func NewLinkedQueue(capacity int) *Queue { return newQueue(kindLinked, new(linke
 
 type linkedStore struct{ fifo fifo.Queue[Item] }
 
-func (s *linkedStore) push(it Item, limit int) bool     { return s.fifo.Push(it, limit) }
-func (s *linkedStore) pop() (Item, bool)                { return s.fifo.Pop() }
-func (s *linkedStore) evict() (Item, bool)              { return s.fifo.Pop() }
+func (s *linkedStore) push(it *Item, limit int) bool {
+	slot := s.fifo.Reserve(limit)
+	if slot == nil {
+		return false
+	}
+	slot.task, slot.ctx, slot.stamp = it.task, it.ctx, it.stamp // field by field, as they were stored
+	s.fifo.Commit()
+	return true
+}
+
+func (s *linkedStore) pop(it *Item) bool                { return s.fifo.Pop(it) }
+func (s *linkedStore) evict(it *Item) bool              { return s.fifo.Pop(it) }
 func (s *linkedStore) len() int                         { return s.fifo.Len() }
 func (s *linkedStore) nextDue() clock.Instant           { return alreadyDue }
 func (s *linkedStore) items() []Item                    { return s.fifo.All() }

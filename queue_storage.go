@@ -34,33 +34,35 @@ type lockedStore struct {
 	storage Storage
 }
 
-func (s *lockedStore) push(it Item, limit int) bool {
+func (s *lockedStore) push(it *Item, limit int) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.storage.Len() >= limit {
 		return false
 	}
-	s.storage.Push(it)
+	s.storage.Push(*it)
 	return true
 }
 
-func (s *lockedStore) pop() (Item, bool) {
+func (s *lockedStore) pop(it *Item) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.storage.Len() == 0 {
-		return Item{}, false
+		return false
 	}
-	return s.storage.Pop(), true
+	*it = s.storage.Pop()
+	return true
 }
 
-func (s *lockedStore) evict() (Item, bool) {
+func (s *lockedStore) evict(it *Item) bool {
 	storage, ok := s.storage.(evicter)
 	if !ok {
-		return s.pop()
+		return s.pop(it)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return storage.Evict()
+	*it, ok = storage.Evict()
+	return ok
 }
 
 func (s *lockedStore) len() int {

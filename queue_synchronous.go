@@ -11,9 +11,9 @@ func NewFairSynchronousQueue() *Queue { return newQueue(kindFairSynchronous, emp
 
 type emptyStore struct{}
 
-func (emptyStore) push(Item, int) bool        { return false }
-func (emptyStore) pop() (Item, bool)          { return Item{}, false }
-func (emptyStore) evict() (Item, bool)        { return Item{}, false }
+func (emptyStore) push(*Item, int) bool       { return false }
+func (emptyStore) pop(*Item) bool             { return false }
+func (emptyStore) evict(*Item) bool           { return false }
 func (emptyStore) len() int                   { return 0 }
 func (emptyStore) nextDue() clock.Instant     { return alreadyDue }
 func (emptyStore) items() []Item              { return nil }

@@ -214,12 +214,12 @@ func (p *Pool) displaceOldest(ctx context.Context, task Task) (err error) {
 			err = p.refusalLocked()
 			return nil
 		}
-		admit := p.admitLocked
+		admit := (*Pool).admitLocked
 		for !p.acceptLocked(ctx, task, admit) {
 			oldest, ok := p.takeQueuedLocked(p.store.evict)
 			if !ok {
 				// Workers may have emptied the queue just now.
-				if p.acceptLocked(ctx, task, p.admitLocked) {
+				if p.acceptLocked(ctx, task, (*Pool).admitLocked) {
 					break
 				}
 				p.counts.unqueued.Add(1)
@@ -227,7 +227,7 @@ func (p *Pool) displaceOldest(ctx context.Context, task Task) (err error) {
 			}
 			releaseClaim(oldest.task)
 			// One for one, even above a capacity that has been lowered.
-			victims, admit = append(victims, oldest), p.forceLocked
+			victims, admit = append(victims, oldest), (*Pool).forceLocked
 		}
 		return victims
 	})
@@ -235,7 +235,7 @@ func (p *Pool) displaceOldest(ctx context.Context, task Task) (err error) {
 }
 
 // forceLocked queues a task whatever the capacity, if the queue is one of ours.
-func (p *Pool) forceLocked(it Item) bool {
+func (p *Pool) forceLocked(it *Item) bool {
 	moveClaim(it.task, inQueue)
 	return p.store.push(it, Unbounded)
 }
@@ -260,14 +260,15 @@ func (p *Pool) runOnCaller(ctx context.Context, task Task) error {
 	defer p.dismiss(guest)
 
 	c := claimOf(task)
-	if t, ok := task.(*ticket); ok && c.state.Load() == unplaced {
-		t.enter(p, it)
+	if t, ok := task.(*ticket); ok {
+		t.enter(p, ctx, 0)
 	}
 	if c != nil && !c.move(unplaced, running) {
 		p.counts.discarded.Add(1)
 		return nil
 	}
 	defer guest.publish()
-	stackmark.Run(guest.mark(), func() { guest.execute(it) })
+	guest.taken = it
+	stackmark.Run(guest.mark(), guest.execute)
 	return nil
 }

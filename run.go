@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"slices"
 	"time"
+
+	"github.com/executor/executor/internal/clock"
 )
 
 // Hooks are called around each task that a pool runs, and at its end. Any of them may be nil. A panic
@@ -38,9 +40,10 @@ type keeper interface {
 	publish()
 }
 
-// An attempt is one run of a task that needs more than to be counted.
+// An attempt is one run of a task.
 type attempt struct {
-	settings *settings
+	ctx      context.Context
+	returned bool
 	keeper   keeper
 	timing   timing
 	hooked   *hookedContext
@@ -48,35 +51,51 @@ type attempt struct {
 
 // run is the one place where a task runs. Outermost is false if w is in the middle of another task.
 func (w *worker) run(s *scope, task Task, k keeper, submitted stamp, outermost bool) {
-	a := attempt{settings: w.pool.settings.Load(), keeper: k}
-	w.pool.meter.begin(&a.timing, w, submitted, outermost)
-	var ctx context.Context = s
+	a := attempt{ctx: s, keeper: k}
+	defer a.endIfCrashed(w)
+	p := w.pool
+	since := p.meter.samplingSince.Load()
+	observed := since == int64(clock.Never) || submitted.sampling() != 0 || p.settings.Load().hooks != nil
+	if observed {
+		a.begin(w, task, submitted, outermost)
+	} else if outermost && w.since.Load() != since {
+		w.since.Store(since)
+	}
 	var err error
-	returned := false
-	defer func() {
-		if !returned {
-			w.conclude(&a, ctx, crash(recover()), true)
-		}
-	}()
-	if a.settings.hooks != nil {
-		a.hooked = &hookedContext{Context: s, scope: s}
-		a.hooked.before(a.settings.hooks, TaskInfo{userTask(task), a.settings.name, a.timing.waited})
-		ctx = a.hooked
-	}
 	if k != nil {
-		err = k.call(ctx)
+		err = k.call(a.ctx)
 	} else {
-		err = task.Run(ctx)
+		err = task.Run(a.ctx)
 	}
-	returned = true
-	if err == nil && k == nil && a.hooked == nil && a.timing.weight == 0 {
-		w.completed.Add(1)
+	a.returned = true
+	if observed || err != nil {
+		a.end(w, err, false)
 		return
 	}
-	w.conclude(&a, ctx, err, false)
+	if k != nil {
+		k.keep(nil)
+	}
+	w.completed.Add(1)
 }
 
-func (w *worker) conclude(a *attempt, ctx context.Context, err error, crashed bool) {
+func (a *attempt) begin(w *worker, task Task, submitted stamp, outermost bool) {
+	if w.pool.meter.begin(&a.timing, submitted); outermost {
+		w.since.Store(int64(a.timing.start))
+	}
+	if s := w.pool.settings.Load(); s.hooks != nil {
+		a.hooked = &hookedContext{Context: a.ctx, scope: a.ctx.(*scope), hooks: s.hooks}
+		a.hooked.before(TaskInfo{userTask(task), s.name, a.timing.waited})
+		a.ctx = a.hooked
+	}
+}
+
+func (a *attempt) endIfCrashed(w *worker) {
+	if !a.returned {
+		a.end(w, crash(recover()), true)
+	}
+}
+
+func (a *attempt) end(w *worker, err error, crashed bool) {
 	if a.timing.weight != 0 {
 		w.pool.meter.end(a.timing)
 	}
@@ -85,11 +104,11 @@ func (w *worker) conclude(a *attempt, ctx context.Context, err error, crashed bo
 	if err != nil {
 		w.failed.Add(1)
 		if crashed || !kept {
-			defer w.pool.report(ctx, err) // deferred, in case a hook calls Goexit
+			defer w.pool.report(a.ctx, err) // deferred, in case a hook calls Goexit
 		}
 	}
 	if a.hooked != nil {
-		a.hooked.after(a.settings.hooks, err)
+		a.hooked.after(err)
 	}
 }
 
@@ -97,13 +116,14 @@ func (w *worker) conclude(a *attempt, ctx context.Context, err error, crashed bo
 type hookedContext struct {
 	context.Context
 	scope  *scope
+	hooks  []Hooks
 	info   TaskInfo
 	layers []context.Context // what each set of hooks returned
 }
 
-func (c *hookedContext) before(hooks []Hooks, info TaskInfo) {
-	c.info, c.layers = info, make([]context.Context, 0, len(hooks))
-	for _, h := range hooks {
+func (c *hookedContext) before(info TaskInfo) {
+	c.info, c.layers = info, make([]context.Context, 0, len(c.hooks))
+	for _, h := range c.hooks {
 		if h.Before != nil {
 			c.scope.worker.pool.guard(c.Context, func() {
 				if ctx := h.Before(c.Context, info); ctx != nil {
@@ -115,11 +135,11 @@ func (c *hookedContext) before(hooks []Hooks, info TaskInfo) {
 	}
 }
 
-func (c *hookedContext) after(hooks []Hooks, err error) {
+func (c *hookedContext) after(err error) {
 	info := c.info
 	c.info = TaskInfo{} // the context may outlive the task
 	for i, ctx := range slices.Backward(c.layers) {
-		if after := hooks[i].After; after != nil {
+		if after := c.hooks[i].After; after != nil {
 			c.scope.worker.pool.guard(ctx, func() { after(ctx, info, err) })
 		}
 	}

@@ -228,7 +228,7 @@ func (a *scheduledAttempt) repeat() bool {
 		return false
 	}
 	r.Due = a.tick.Add(d.period)
-	p.forceLocked(Item{r, r.Value.ctx, p.stampNext(p.accepted)})
+	p.forceLocked(&Item{r, r.Value.ctx, p.stampNext(p.accepted)})
 	p.accepted++
 	return true
 }

@@ -75,7 +75,7 @@ func (t *tally) add(w *worker) {
 }
 
 func (p *Pool) activeLocked() int {
-	return max(0, p.workers-p.lent-max(0, p.spareLocked()))
+	return max(0, p.workers-p.lent-p.spareLocked())
 }
 
 // Stats returns a reading of the pool. Its cost grows with the number of workers.
@@ -88,7 +88,7 @@ func (p *Pool) Stats() Stats {
 	s.Name, s.Kind, s.State, s.KeepAlive = settings.name, settings.kind, p.state, settings.keepAlive
 	s.Queue, s.Policy = queueKind(p.queue), settings.policyName
 	s.CoreWorkers, s.MaxWorkers, s.LargestWorkers = p.core, p.max, p.largest
-	s.Workers, s.ActiveWorkers = p.workers, p.activeLocked()
+	s.Workers, s.ActiveWorkers = p.sizeLocked(), p.activeLocked()
 	if p.thieves != nil {
 		// Workers asleep in a join, and those that stand in for them, share their places.
 		s.Workers, s.ActiveWorkers = min(s.Workers, p.max), min(s.ActiveWorkers, p.max)

@@ -120,33 +120,28 @@ func (p *Pool) recruitThiefLocked() {
 }
 
 // stealLocked takes the oldest fork of any deque but except.
-func (p *Pool) stealLocked(except *deque) (Item, bool) {
+func (p *Pool) stealLocked(it *Item, except *deque) bool {
 	p.thieves.victim = (p.thieves.victim + 1) % len(p.roster)
 	for d := range p.dequesLocked {
-		if d == except {
-			continue
-		}
-		if it, ok := d.take(oldest); ok {
-			return it, true
+		if d != except && d.take(it, oldest) {
+			return true
 		}
 	}
-	return Item{}, false
+	return false
 }
 
 // resumeLocked ends a search: it steals if the queue had nothing, and opens the deque for the task.
-func (w *worker) resumeLocked(it Item, ok bool) (Item, bool) {
+func (w *worker) resumeLocked(ok bool) bool {
 	p := w.pool
 	if p.thieves.turn {
 		p.thieves.turn = false
 		p.lent--
 	}
-	if !ok {
-		it, ok = p.stealLocked(nil)
-	}
+	ok = ok || p.stealLocked(&w.taken, nil)
 	if ok && p.state < Stopping {
 		w.deque.reopen()
 	}
-	return it, ok
+	return ok
 }
 
 // closeDequeLocked passes on what other goroutines have forked or are joining with a finished task's
@@ -159,33 +154,27 @@ func (w *worker) closeDequeLocked() {
 	w.pins += int32(joins)
 }
 
-// nextFork returns the worker's newest fork, but now and then something that has waited longer.
-func (w *worker) nextFork() (Item, bool) {
-	p, d := w.pool, w.deque
+// nextFork takes the worker's newest fork, but now and then something that has waited longer.
+func (w *worker) nextFork() bool {
+	p, d, it := w.pool, w.deque, &w.taken
 	if d.ticks++; d.ticks%tuning.FairnessPeriod != 0 {
-		return d.take(newest)
+		return d.take(it, newest)
 	}
 	round := d.ticks / tuning.FairnessPeriod
 	p.mu.Lock()
-	var it Item
-	var ok bool
+	ok := false
 	switch {
 	case p.workers > p.max+p.lent:
 		p.unlock()
-		return it, false
+		return false
 	case round%tuning.FairnessPeriod == 1:
-		it, ok = d.take(oldest)
+		ok = d.take(it, oldest)
 	case round%3 == 0:
-		it, ok = p.stealLocked(d)
+		ok = p.stealLocked(it, d)
 	}
-	if !ok {
-		it, ok = p.takeSubmittedLocked()
-	}
+	ok = ok || p.takeSubmittedLocked(it)
 	p.unlock()
-	if ok {
-		return it, true
-	}
-	return d.take(newest)
+	return ok || d.take(it, newest)
 }
 
 // joinsFreely reports whether any goroutine with the context of w's task may join in its name. With a
@@ -201,16 +190,18 @@ func (w *worker) join(t *ticket) bool {
 	if !ok {
 		return false
 	}
-	defer func() {
-		if !w.deque.endJoin(j) {
-			w.pool.dismiss(w)
-		}
-	}()
+	defer w.endJoin(j)
 	if j.serial%tuning.JoinsPerTurn == 0 {
 		w.pool.giveOutsideATurn()
 	}
 	w.runLent(t, j.depth%tuning.StackHop == 0)
 	return true
+}
+
+func (w *worker) endJoin(j joinRecord) {
+	if !w.deque.endJoin(j) {
+		w.pool.dismiss(w)
+	}
 }
 
 // giveOutsideATurn starts a worker for one queued task, if all the others are deep in their joins.

@@ -33,11 +33,20 @@ type ticketBody interface {
 	abandon()
 }
 
-// enter prepares the ticket to run on p. Only the holder of an unplaced ticket may call it.
-func (t *ticket) enter(p *Pool, it Item) {
-	t.bind(p.contexts, it.ctx)
-	t.stamp = it.stamp
+// place prepares the ticket to run on p and marks it placed, unless it has been cancelled.
+func (t *ticket) place(p *Pool, ctx context.Context, stamp stamp) bool {
+	return t.enter(p, ctx, stamp) && t.claim.move(unplaced, placed)
+}
+
+// enter is for the one holder of an unplaced ticket, who alone may write these fields.
+func (t *ticket) enter(p *Pool, ctx context.Context, stamp stamp) bool {
+	if t.claim.state.Load() != unplaced {
+		return false
+	}
+	t.bind(p.contexts, ctx)
+	t.stamp = stamp
 	t.home.Store(p)
+	return true
 }
 
 func (t *ticket) bind(tree *contextTree, ctx context.Context) {

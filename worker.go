@@ -31,6 +31,8 @@ type worker struct {
 	since             atomic.Int64 // when the current task began, or clock.Never
 
 	// Only the worker's goroutine uses these.
+	taken     Item
+	streak    uint   // tasks run since it last slept
 	owed      keeper // the last task's outcome, published once the worker's place is free
 	lastCtx   identity.Key
 	lastScope *scope
@@ -170,9 +172,9 @@ func (w *worker) work() {
 		p.searching++
 		p.backOff = 0
 	}
-	for it, ok := w.search(); ok; it, ok = w.next() {
+	for ok := w.search(); ok; ok = w.next() {
 		w.publish()
-		w.execute(it)
+		w.execute()
 	}
 }
 
@@ -207,33 +209,36 @@ func (w *worker) publish() {
 	}
 }
 
-// execute runs a task that has been claimed for w. The caller publishes its outcome.
-func (w *worker) execute(it Item) {
-	switch t := it.task.(type) {
+// execute runs the task that w has taken and claimed. The caller publishes its outcome.
+func (w *worker) execute() {
+	task, ctx, stamp := w.taken.task, w.taken.ctx, w.taken.stamp
+	w.taken.task, w.taken.ctx = nil, nil
+	w.streak++
+	switch t := task.(type) {
 	case *ticket:
 		w.owed = t
 		t.runOn(w, true)
 	case *scheduledRun:
-		t.runOn(w, it.stamp)
+		t.runOn(w, stamp)
 	default:
-		w.run(w.scopeFor(it.ctx), it.task, nil, it.stamp, true)
+		if identity.Of(ctx) != w.lastCtx {
+			w.adoptContext(ctx)
+		}
+		w.run(w.lastScope, task, nil, stamp, true)
 	}
 }
 
-// scopeFor returns the context for a task that was submitted with ctx. Tasks that follow each other
-// with the same one share it, and so allocate nothing.
-func (w *worker) scopeFor(ctx context.Context) *scope {
-	if key := identity.Of(ctx); key != w.lastCtx {
-		root, up := w.pool.contexts.lineage(ctx)
-		if last := w.lastScope; last == nil || identity.Of(last.root) != identity.Of(root) || last.up.Load() != up {
-			w.lastScope = &scope{root: root, tree: w.pool.contexts, worker: w}
-			if up != nil {
-				w.lastScope.up.Store(up)
-			}
+// adoptContext makes lastScope the context for tasks that were submitted with ctx. Tasks that follow each
+// other with the same one share it, and so allocate nothing.
+func (w *worker) adoptContext(ctx context.Context) {
+	root, up := w.pool.contexts.lineage(ctx)
+	if last := w.lastScope; last == nil || identity.Of(last.root) != identity.Of(root) || last.up.Load() != up {
+		w.lastScope = &scope{root: root, tree: w.pool.contexts, worker: w}
+		if up != nil {
+			w.lastScope.up.Store(up)
 		}
-		w.lastCtx = key
 	}
-	return w.lastScope
+	w.lastCtx = identity.Of(ctx)
 }
 
 // forgetContext lets go of the last task's context, unless that holds nothing.

@@ -19,7 +19,7 @@ type chunk[T any] struct {
 
 // Queue is a list of chunks. The zero value is empty.
 //
-// The caller serializes Push, All and DeleteFunc. Pop and Len may be called at any time.
+// The caller serializes Reserve and Commit, All and DeleteFunc. Pop and Len may be called at any time.
 //
 // A slot belongs to the producer until pushed passes it, and then to the consumers, who clear it.
 // Each end keeps its last sight of the other's count, and looks again only when that would stop it.
@@ -50,21 +50,25 @@ func (q *Queue[T]) Len() int {
 	return int(q.pushed.Load() - popped)
 }
 
-// Push adds v unless the queue holds limit elements or more.
-func (q *Queue[T]) Push(v T, limit int) bool {
+// Reserve returns the next slot, or nil if the queue holds limit elements or more. The caller fills it
+// in place, which is much faster than passing a large T by value, and then calls Commit.
+func (q *Queue[T]) Reserve(limit int) *T {
 	pushed := q.pushed.Load()
 	if pushed-q.poppedSeen >= uint64(limit) {
 		if q.poppedSeen = q.popped.Load(); pushed-q.poppedSeen >= uint64(limit) {
-			return false
+			return nil
 		}
 	}
 	if q.tail == nil || q.tailSlot == tuning.ChunkSlots {
 		q.extend()
 	}
-	q.tail.slots[q.tailSlot] = v
+	return &q.tail.slots[q.tailSlot]
+}
+
+// Commit adds the reserved slot to the queue.
+func (q *Queue[T]) Commit() {
 	q.tailSlot++
-	q.pushed.Store(pushed + 1)
-	return true
+	q.pushed.Add(1)
 }
 
 func (q *Queue[T]) extend() {
@@ -79,25 +83,27 @@ func (q *Queue[T]) extend() {
 	q.tail, q.tailSlot = q.tail.next, 0
 }
 
-// Pop removes the oldest element, if there is one.
-func (q *Queue[T]) Pop() (v T, ok bool) {
+// Pop moves the oldest element to v, if there is one.
+func (q *Queue[T]) Pop(v *T) bool {
 	q.popMu.Lock()
 	popped := q.popped.Load()
 	if popped == q.pushedSeen {
 		if q.pushedSeen = q.pushed.Load(); popped == q.pushedSeen {
 			q.popMu.Unlock()
-			return v, false
+			return false
 		}
 	}
 	if q.headSlot == tuning.ChunkSlots {
 		q.advance(q.pushedSeen - popped)
 	}
 	slot := &q.head.slots[q.headSlot]
-	v, *slot = *slot, v
+	var zero T
+	*v = *slot
+	*slot = zero
 	q.headSlot++
 	q.popped.Store(popped + 1)
 	q.popMu.Unlock()
-	return v, true
+	return true
 }
 
 func (q *Queue[T]) advance(backlog uint64) {

@@ -3,8 +3,10 @@ package ring
 
 import "iter"
 
-// minSize is the buffer that an emptied ring keeps, so that light use does not allocate.
-const minSize = 16
+const (
+	minSize  = 4
+	keptSize = 64 // the buffer that an emptied ring keeps, so that light use does not allocate
+)
 
 // Ring is a double-ended queue. The zero value is empty. It is not safe for concurrent use.
 type Ring[T any] struct {
@@ -23,33 +25,47 @@ func (r *Ring[T]) Full() bool { return r.n == len(r.buf) }
 func (r *Ring[T]) At(i int) *T { return &r.buf[(r.head+i)&(len(r.buf)-1)] }
 
 // Push adds v at the back.
-func (r *Ring[T]) Push(v T) {
+func (r *Ring[T]) Push(v T) { *r.Extend() = v }
+
+// Extend adds a zero element at the back, for the caller to fill in place.
+func (r *Ring[T]) Extend() *T {
 	if r.Full() {
 		r.resize(max(minSize, 2*r.n))
 	}
-	*r.At(r.n) = v
 	r.n++
+	return r.At(r.n - 1)
 }
 
 // PopFront removes the oldest element. The ring must not be empty.
 func (r *Ring[T]) PopFront() T {
-	slot := r.At(0)
-	r.head++
-	return r.take(slot)
+	v := *r.At(0)
+	r.DropFront()
+	return v
 }
 
 // PopBack removes the newest element. The ring must not be empty.
-func (r *Ring[T]) PopBack() T { return r.take(r.At(r.n - 1)) }
+func (r *Ring[T]) PopBack() T {
+	v := *r.At(r.n - 1)
+	r.DropBack()
+	return v
+}
 
-func (r *Ring[T]) take(slot *T) T {
+// DropFront is PopFront without the copy.
+func (r *Ring[T]) DropFront() {
+	r.head++
+	r.release(r.At(-1))
+}
+
+// DropBack is PopBack without the copy.
+func (r *Ring[T]) DropBack() { r.release(r.At(r.n - 1)) }
+
+func (r *Ring[T]) release(slot *T) {
 	var zero T
-	v := *slot
 	*slot = zero
 	r.n--
-	if len(r.buf) > minSize && r.n <= len(r.buf)/8 {
-		r.resize(max(minSize, len(r.buf)/4))
+	if len(r.buf) > keptSize && r.n <= len(r.buf)/8 {
+		r.resize(max(keptSize, len(r.buf)/4))
 	}
-	return v
 }
 
 // All yields the elements from front to back.
@@ -70,7 +86,7 @@ func (r *Ring[T]) DeleteFunc(match func(T) bool) {
 		}
 	}
 	for r.n > kept {
-		r.PopBack()
+		r.DropBack()
 	}
 }
 
