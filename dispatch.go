@@ -43,6 +43,7 @@ type crew struct {
 
 	idle    list.List[*worker] // longest idle first
 	roster  []*worker          // every worker or guest whose counts are not yet in the pool's
+	fair    bool               // wake the longest idle worker, not the most recent
 	largest int
 	serial  int // of the newest worker
 
@@ -86,15 +87,14 @@ func (p *Pool) unlock() {
 	if p.idling > 0 {
 		p.tendIdleLocked()
 	}
-	terminate := false
-	if p.state != Running || p.quiet != nil || p.thieves != nil || !p.lenders.Empty() {
-		terminate = p.settleLocked()
-	}
-	p.steady = p.linked != nil && p.state == Running && p.line.len() == 0 && p.workers >= p.growTo+p.lent
+	unusual := p.state != Running || p.quiet != nil || p.thieves != nil || !p.lenders.Empty()
+	terminate := unusual && p.settleLocked()
 	attention := p.assigned.len() > 0 || p.line.len() > 0 || p.workers > p.max+p.lent
 	if attention != p.attention.Load() {
 		p.attention.Store(attention)
 	}
+	p.steady = p.linked != nil && !attention && !unusual && p.workers >= p.growTo &&
+		(p.workers <= p.floor || p.idling == 0 || p.reaper.isSet())
 	if p.toWake == nil && p.toStart == nil && !terminate {
 		p.mu.Unlock()
 		return
@@ -113,6 +113,22 @@ func (p *Pool) unlock() {
 	}
 	if terminate {
 		p.terminate()
+	}
+}
+
+// handOff is unlock for a caller that has only queued a task or changed what its own worker is doing. In
+// a steady pool, one that runs with a linked queue, all its workers and nobody waiting, the rule for
+// waking is all that can need restoring.
+func (p *Pool) handOff() {
+	switch {
+	case !p.steady:
+		p.unlock()
+	case p.searching == 0 && p.idling > 0 && p.linked.len() > 0:
+		w := p.rouseLocked()
+		p.mu.Unlock()
+		w.wake <- struct{}{}
+	default:
+		p.mu.Unlock()
 	}
 }
 
@@ -147,19 +163,20 @@ func (p *Pool) tendIdleLocked() {
 		p.reapLocked()
 	}
 	if p.searching == 0 && p.idling > 0 && p.readyLocked() > 0 {
-		p.wakeWorkerLocked()
+		p.wakeLocked(&p.rouseLocked().sleeper)
 	}
 }
 
-func (p *Pool) wakeWorkerLocked() {
+// rouseLocked makes a searcher of an idle worker, which the caller must wake.
+func (p *Pool) rouseLocked() *worker {
 	n := p.idle.Back()
-	if p.builtin != nil && p.builtin.kind == kindFairSynchronous {
+	if p.fair {
 		n = p.idle.Front()
 	}
 	n.Remove()
 	p.idling--
 	p.searching++
-	p.wakeLocked(&n.Value.sleeper)
+	return n.Value
 }
 
 // surplusLocked reports whether a worker with no task should leave whatever its keep-alive.
@@ -236,7 +253,7 @@ func (w *worker) search() bool {
 	for {
 		if p.takeLocked(w) {
 			p.searching--
-			p.unlock()
+			p.handOff()
 			return true
 		}
 		switch {
@@ -250,7 +267,7 @@ func (w *worker) search() bool {
 			// lets a submitter that is about to come back find the worker still awake.
 			yield := yields > 0 && p.searching == 1
 			p.unsettled++
-			p.unlock()
+			p.handOff()
 			w.publish()
 			if yield {
 				yields--
@@ -273,6 +290,7 @@ func (w *worker) sleep() bool {
 	w.idleSince = clock.Never
 	if p.workers > p.floor {
 		w.idleSince = clock.Now()
+		p.steady = p.steady && p.reaper.isSet()
 	}
 	if w.wake == nil {
 		w.wake = make(chan struct{}, 1)
@@ -282,7 +300,7 @@ func (w *worker) sleep() bool {
 	p.searching--
 	p.idling++
 	p.idle.Push(&w.idleNode)
-	p.unlock()
+	p.handOff()
 	<-w.wake
 	if w.retired {
 		return false

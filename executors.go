@@ -104,6 +104,7 @@ func newPool(defaults preset, opts []Option) (*Pool, error) {
 	}
 	if q, ok := d.queue.(*Queue); ok {
 		p.builtin, p.store = q, q.store
+		p.fair = q.kind == kindFairSynchronous
 		p.linked, _ = q.store.(*linkedStore)
 		if !q.giveTo(p) {
 			return nil, invalid("queue", "this %s queue belongs to another pool", q.kind)

@@ -36,7 +36,7 @@ type Pool struct {
 
 	// mu guards the fields below. Release it with unlock, which acts on what has changed.
 	mu       sync.Mutex
-	steady   bool // running, with a linked queue, no line and no worker to start
+	steady   bool // see handOff
 	accepted uint64
 	crew
 	state             State
@@ -132,11 +132,7 @@ func (p *Pool) offerSteadily(ctx context.Context, task Task) bool {
 	}
 	p.linked.fifo.Commit()
 	p.accepted++
-	if p.searching > 0 || p.idling == 0 {
-		p.mu.Unlock()
-	} else {
-		p.unlock()
-	}
+	p.handOff()
 	return true
 }
 

@@ -110,7 +110,7 @@ func (p *Pool) recruitThiefLocked() {
 			continue
 		}
 		if p.idling > 0 {
-			p.wakeWorkerLocked()
+			p.wakeLocked(&p.rouseLocked().sleeper)
 		} else {
 			p.startWorkerLocked()
 		}
