@@ -98,10 +98,11 @@ func withQueueKind(name string) Option {
 	}
 }
 
-// findName looks a name up without regard to case, separators or the suffixes of Java's class names.
+// findName looks a name up without regard to case, separators or the trimmings of Java's class names.
 func findName(key, name string, known []string, suffixes ...string) (int, error) {
 	plain := strings.NewReplacer("-", "", "_", "", " ", "").Replace
-	wanted := plain(strings.ToLower(name))
+	wanted := plain(strings.ToLower(strings.TrimSpace(name)))
+	wanted = wanted[strings.LastIndexAny(wanted, ".$")+1:]
 	for _, suffix := range suffixes {
 		wanted = strings.TrimSuffix(wanted, suffix)
 	}
@@ -123,14 +124,14 @@ func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil
 // UnmarshalText reads a duration with a unit, or a number of seconds.
 func (d *Duration) UnmarshalText(text []byte) error {
 	s := strings.ToLower(strings.TrimSpace(string(text)))
-	if seconds, err := strconv.ParseFloat(s, 64); err == nil {
+	if seconds, err := strconv.ParseFloat(s, 64); err == nil && !math.IsNaN(seconds) {
 		if nanos := math.Round(seconds * float64(time.Second)); math.Abs(nanos) < math.MaxInt64 {
 			*d = Duration(nanos)
 			return nil
 		}
 		return fmt.Errorf("%q is out of range: a bare number is in seconds", text)
 	}
-	parsed, err := time.ParseDuration(unitSpacing.Replace(s))
+	parsed, err := time.ParseDuration(closeUp(s))
 	if err != nil {
 		return fmt.Errorf(`%q is not a duration: write a number of seconds, or a unit as in "90s" or "5m"`, text)
 	}
@@ -138,8 +139,18 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// unitSpacing closes up "1m 30 s", but not "1 000s".
-var unitSpacing = strings.NewReplacer(" h ", "h", " m ", "m", " h", "h", " m", "m", " s", "s", "h ", "h", "m ", "m")
+// closeUp removes the spaces from "1m 30 s", but not from "1 000s".
+func closeUp(s string) (closed string) {
+	for word := range strings.FieldsSeq(s) {
+		if n := len(closed); n > 0 && closed[n-1] <= '9' && word[0] <= '9' {
+			return s
+		}
+		if closed += word; len(closed) > 64 { // too long to be a duration with spaces
+			return s
+		}
+	}
+	return closed
+}
 
 // UnmarshalJSON reads a string or a number.
 func (d *Duration) UnmarshalJSON(data []byte) error { return unmarshalScalar(data, d.UnmarshalText) }
@@ -175,7 +186,7 @@ func (c *Capacity) UnmarshalText(text []byte) error {
 		*c = Unbounded
 		return nil
 	}
-	n, err := strconv.Atoi(s)
+	n, err := strconv.Atoi(strings.ReplaceAll(s, "_", "")) // as YAML writes 65_536
 	if errors.Is(err, strconv.ErrRange) {
 		return fmt.Errorf(`%q is out of range: for no limit, write "unbounded"`, text)
 	} else if err != nil {

@@ -68,6 +68,7 @@ type meter struct {
 	mu          sync.Mutex
 	windowStart clock.Instant
 	spent       int
+	stamped     uint64 // the number of the last submission that was charged to the budget
 	windowEnd   alarm
 	latency     *latency // nil until a task has been timed
 }
@@ -126,10 +127,23 @@ func (m *meter) stamp(n uint64) stamp {
 	if m.exact() {
 		s |= stampExact
 		m.mu.Lock()
-		m.spendLocked(now)
+		// A refused submission leaves its number to the next. Charging for those would leave an overloaded
+		// pool with few samples of the tasks that it does run.
+		if m.stamped != n+1 {
+			m.stamped = n + 1
+			m.spendLocked(now)
+		}
 		m.mu.Unlock()
 	}
 	return s.at(now)
+}
+
+// stampUnqueued returns the stamp for a task that its caller runs after n others. It has no wait to time.
+func stampUnqueued(n uint64) stamp {
+	if n%sampleStride == sampleStride-1 {
+		return stamp(stampNth)
+	}
+	return 0
 }
 
 func (s sampling) weight(exact bool) uint64 {
@@ -145,10 +159,10 @@ func (s sampling) weight(exact bool) uint64 {
 func (m *meter) begin(t *timing, submitted stamp) {
 	s, exact := submitted.sampling(), m.exact()
 	t.start, t.weight = clock.Now(), s.weight(exact)
-	if s != 0 {
-		t.waited = max(0, stampTimed.at(t.start).sub(submitted))
+	var waitWeight uint64
+	if s&stampTimed != 0 {
+		t.waited, waitWeight = max(0, stampTimed.at(t.start).sub(submitted)), s.weight(s&stampExact != 0)
 	}
-	waitWeight := s.weight(s&stampExact != 0)
 	if t.weight == 0 && waitWeight == 0 {
 		return
 	}

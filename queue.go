@@ -30,6 +30,9 @@ func (it Item) Context() context.Context { return it.ctx }
 
 // Due returns when a scheduled or [Delayed] task is due, and the zero time for any other.
 func (it Item) Due() time.Time {
+	if run, ok := it.task.(*keyedRun); ok {
+		it.task = run.task
+	}
 	if d, ok := it.task.(Delayed); ok {
 		return d.Due()
 	}
@@ -47,6 +50,9 @@ func (it *Item) due() clock.Instant {
 		return t.Due
 	case *ticket:
 		return t.due()
+	case *keyedRun:
+		inner := Item{task: t.task}
+		return inner.due()
 	case Delayed:
 		if due := t.Due(); !due.IsZero() {
 			return clock.At(due)
@@ -62,6 +68,11 @@ func (it *Item) mayStartNow() bool {
 	}
 	due := it.due()
 	return due == alreadyDue || due <= clock.Now()
+}
+
+// mayStartNow is the item's, in a pool whose queue can hold a task back. Any other ignores due times.
+func (p *Pool) mayStartNow(it *Item) bool {
+	return it.mayStartNow() || p.queue.Cap() == 0 || p.builtin != nil && p.builtin.kind != kindDelay
 }
 
 // A BlockingQueue holds a pool's waiting tasks. All its methods are safe for concurrent use.

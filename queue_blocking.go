@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,11 +12,14 @@ import (
 
 // Queue is the [BlockingQueue] that this package's constructors return. It adds a capacity and
 // waiting to a storage.
+//
+// Once a pool has the queue, Len, Cap, SetCap, Delay and Items still work, and the methods that add or
+// remove items panic: a task that went round the pool would be lost to its future and to Stats.
 type Queue struct {
 	kind     string
 	store    store
 	capacity atomic.Int64
-	owner    atomic.Pointer[Pool] // whose lock stands in for mu
+	owner    atomic.Pointer[Pool] // whose lock then guards the store
 
 	mu      sync.Mutex // guards the fields below, and the store
 	putters list.List[*transfer]
@@ -38,14 +42,24 @@ func newQueue(kind string, s store, capacity int) *Queue {
 	q := &Queue{kind: kind, store: s}
 	q.capacity.Store(int64(capacity))
 	q.due.init(func() {
-		defer q.unlock(q.lock())
+		q.mu.Lock()
+		defer q.unlock() // with nobody blocked, as in a pool's queue, this leaves the store alone
 		q.due.fired()
 	})
 	return q
 }
 
-// lock returns the pool whose lock it took, if any, for unlock.
-func (q *Queue) lock() *Pool {
+// lock is for the methods that add or remove items.
+func (q *Queue) lock() {
+	q.mu.Lock()
+	if p := q.owner.Load(); p != nil {
+		q.mu.Unlock()
+		panicf("this queue belongs to pool %q: use the pool's Execute or RemoveFunc", p.settings.Load().name)
+	}
+}
+
+// share takes the lock of the queue's pool if it has one, and otherwise the queue's. It returns the pool.
+func (q *Queue) share() *Pool {
 	q.mu.Lock()
 	p := q.owner.Load()
 	if p != nil {
@@ -55,13 +69,17 @@ func (q *Queue) lock() *Pool {
 	return p
 }
 
-// unlock first serves every blocked call that can now proceed.
-func (q *Queue) unlock(p *Pool) {
+func (q *Queue) unshare(p *Pool) {
 	if p != nil {
-		defer p.unlock()
+		p.unlock()
 	} else {
-		defer q.mu.Unlock()
+		q.unlock()
 	}
+}
+
+// unlock first serves every blocked call that can now proceed.
+func (q *Queue) unlock() {
+	defer q.mu.Unlock()
 	for q.serveTaker() || q.servePutter() {
 	}
 	q.passing = Item{}
@@ -140,12 +158,16 @@ func (q *Queue) pollLocked() (Item, bool) {
 
 // await makes the attempt and, if that fails, waits among the blocked calls.
 func (q *Queue) await(ctx context.Context, blocked *list.List[*transfer], it Item, attempt func() (Item, bool)) (Item, error) {
+	if ctx == nil {
+		return Item{}, errNilContext
+	}
 	if err := ctx.Err(); err != nil {
 		return Item{}, err
 	}
 	var t *transfer
 	func() {
-		defer q.unlock(q.lock())
+		q.lock()
+		defer q.unlock()
 		if got, ok := attempt(); ok {
 			it = got
 			return
@@ -160,7 +182,8 @@ func (q *Queue) await(ctx context.Context, blocked *list.List[*transfer], it Ite
 	select {
 	case <-t.done:
 	case <-ctx.Done():
-		defer q.unlock(q.lock())
+		q.mu.Lock()
+		defer q.unlock()
 		if t.node.Remove() {
 			return Item{}, ctx.Err()
 		}
@@ -170,7 +193,8 @@ func (q *Queue) await(ctx context.Context, blocked *list.List[*transfer], it Ite
 
 // Offer adds the item if there is room.
 func (q *Queue) Offer(it Item) bool {
-	defer q.unlock(q.lock())
+	q.lock()
+	defer q.unlock()
 	return q.offerLocked(it)
 }
 
@@ -182,7 +206,8 @@ func (q *Queue) Put(ctx context.Context, it Item) error {
 
 // Poll removes the next item, if one is due.
 func (q *Queue) Poll() (Item, bool) {
-	defer q.unlock(q.lock())
+	q.lock()
+	defer q.unlock()
 	return q.pollLocked()
 }
 
@@ -194,14 +219,15 @@ func (q *Queue) Take(ctx context.Context) (Item, error) {
 // Evict removes the item that [DiscardOldest] would drop: the oldest, or in a priority queue the
 // least urgent.
 func (q *Queue) Evict() (Item, bool) {
-	defer q.unlock(q.lock())
+	q.lock()
+	defer q.unlock()
 	ok := q.store.evict(q.pass(Item{}))
 	return q.passing, ok
 }
 
 // Delay returns how long it is until the next item is due: zero if it is, or if there is none.
 func (q *Queue) Delay() time.Duration {
-	defer q.unlock(q.lock())
+	defer q.unshare(q.share())
 	if due := q.store.nextDue(); due != alreadyDue {
 		return due.Until()
 	}
@@ -210,8 +236,8 @@ func (q *Queue) Delay() time.Duration {
 
 // Len returns the number of items, due or not.
 func (q *Queue) Len() int {
-	p := q.lock()
-	defer q.unlock(p)
+	p := q.share()
+	defer q.unshare(p)
 	if p != nil {
 		return p.queuedLocked()
 	}
@@ -226,34 +252,48 @@ func (q *Queue) SetCap(capacity int) error {
 	if err := checkCapacity(q.kind, capacity); err != nil {
 		return err
 	}
-	defer q.unlock(q.lock())
+	defer q.unshare(q.share())
 	q.capacity.Store(int64(capacity))
 	return nil
 }
 
 // Items returns a copy of the items in the order in which they would be taken.
 func (q *Queue) Items() []Item {
-	defer q.unlock(q.lock())
-	return q.store.items()
+	p := q.share()
+	defer q.unshare(p)
+	items := q.store.items()
+	if p != nil {
+		items = slices.DeleteFunc(items, func(it Item) bool { return withdrawn(it.task) })
+	}
+	return items
 }
 
 // RemoveFunc removes the items that match and returns their number. For a pool's queue, call
-// [Pool.RemoveFunc] instead, which tells the tasks.
+// [Pool.RemoveFunc] instead.
 func (q *Queue) RemoveFunc(match func(Item) bool) (removed int) {
-	defer q.unlock(q.lock())
-	q.store.deleteFunc(func(it Item) bool {
-		matched := match(it)
-		if matched {
+	q.lock()
+	defer q.unlock()
+	// A panic waits until the store is whole again.
+	var panicked any
+	q.store.deleteFunc(func(it Item) (matched bool) {
+		if panicked != nil {
+			return false
+		}
+		defer func() { panicked = recover() }()
+		if matched = match(it); matched {
 			removed++
 		}
 		return matched
 	})
+	if panicked != nil {
+		panic(panicked)
+	}
 	return removed
 }
 
-// giveTo makes the queue a pool's, unless it is another's.
+// giveTo makes the queue a pool's, unless it is another's or somebody is blocked on it.
 func (q *Queue) giveTo(p *Pool) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.owner.CompareAndSwap(nil, p)
+	return q.takers.Empty() && q.putters.Empty() && q.owner.CompareAndSwap(nil, p)
 }

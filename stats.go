@@ -132,6 +132,7 @@ func (s Stats) LogValue() slog.Value {
 		slog.String("name", s.Name), slog.String("kind", s.Kind), slog.String("state", s.State.String()),
 		slog.Int("coreWorkers", s.CoreWorkers), slog.Int("maxWorkers", s.MaxWorkers),
 		slog.Int("workers", s.Workers), slog.Int("activeWorkers", s.ActiveWorkers),
+		slog.Int("largestWorkers", s.LargestWorkers), slog.String("queue", s.Queue),
 		slog.Int("queued", s.Queued), slog.String("queueCapacity", Capacity(s.QueueCapacity).String()),
 		slog.Int("blocked", s.Blocked), slog.Int("forked", s.Forked), slog.String("policy", s.Policy),
 		slog.Uint64("submitted", s.Submitted), slog.Uint64("completed", s.Completed),
