@@ -49,7 +49,7 @@ type crew struct {
 
 	reaper  alarm         // rings when the longest idle worker's keep-alive runs out
 	retry   alarm         // is set while the worker factory is rested after a failure
-	backOff time.Duration // the last such rest
+	backOff time.Duration // the last such rest; zero once the factory has succeeded
 }
 
 // A sleeper is a goroutine that the pool will wake: an idle worker or a blocked submitter.
@@ -69,6 +69,14 @@ func (p *Pool) spareLocked() int { return p.freeLocked() - p.assigned.len() }
 // sizeLocked returns the number of workers, with those that are still to be started.
 func (p *Pool) sizeLocked() int { return p.workers + max(0, -p.spareLocked()) }
 
+// stalledLocked returns how many assigned tasks have no worker because the factory is failing.
+func (p *Pool) stalledLocked() int {
+	if p.backOff == 0 {
+		return 0
+	}
+	return max(0, -p.spareLocked())
+}
+
 func (p *Pool) queuedLocked() int { return max(0, p.store.len()-p.tombstones) }
 
 func (p *Pool) workWaitsLocked() bool {
@@ -87,8 +95,8 @@ func (p *Pool) unlock() {
 	if p.idling > 0 {
 		p.tendIdleLocked()
 	}
-	unusual := p.state != Running || p.quiet != nil || p.thieves != nil || !p.lenders.Empty()
-	terminate := unusual && p.settleLocked()
+	unusual := p.state != Running || p.thieves != nil || !p.lenders.Empty()
+	terminate := (unusual || p.quiet != nil) && p.settleLocked()
 	attention := p.assigned.len() > 0 || p.line.len() > 0 || p.workers > p.max+p.lent
 	if attention != p.attention.Load() {
 		p.attention.Store(attention)
@@ -149,7 +157,10 @@ func (p *Pool) growLocked() {
 	needed := 0
 	if p.searching+p.idling == 0 && p.spareLocked() < 0 {
 		// One at a time, like waking: a busy worker may come back first, and make the next needless.
-		needed = 1
+		// But a factory may be slow, and its calls must not wait for each other.
+		if needed = 1; p.settings.Load().factory != nil {
+			needed = -p.spareLocked()
+		}
 	}
 	if room := p.growTo + p.lent - p.workers; room > 0 {
 		needed = max(needed, min(room, p.readyLocked()-p.freeLocked()))
@@ -205,7 +216,7 @@ func (p *Pool) expiredLocked(w *worker) bool {
 	now := clock.Now()
 	w.idleSince = min(w.idleSince, now)
 	if deadline := w.idleSince.Add(p.settings.Load().keepAlive); deadline > now {
-		p.reaper.set(deadline)
+		p.reaper.set(min(deadline, clock.Never-1)) // left unset, it would keep the pool from being steady
 		return false
 	}
 	return p.readyLocked() < p.freeLocked()
@@ -292,6 +303,7 @@ func (w *worker) sleep() bool {
 		w.idleSince = clock.Now()
 		p.steady = p.steady && p.reaper.isSet()
 	}
+	p.steady = p.steady && p.quiet == nil // Wait may be waiting for this worker alone
 	if w.wake == nil {
 		w.wake = make(chan struct{}, 1)
 	}

@@ -107,7 +107,7 @@ func newPool(defaults preset, opts []Option) (*Pool, error) {
 		p.fair = q.kind == kindFairSynchronous
 		p.linked, _ = q.store.(*linkedStore)
 		if !q.giveTo(p) {
-			return nil, invalid("queue", "this %s queue belongs to another pool", q.kind)
+			return nil, invalid("queue", "this %s queue is already in use", q.kind)
 		}
 	}
 	if err := p.resizeQueueLocked(d.capacity); err != nil {

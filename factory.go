@@ -78,6 +78,11 @@ func (l *WorkerLocal[T]) NewWorker(ctx context.Context, id WorkerID) (Worker, er
 	return w, nil
 }
 
+// lacksOpen reports whether factory is l itself, not a type that embeds it, and cannot work.
+func (l *WorkerLocal[T]) lacksOpen(factory WorkerFactory) bool {
+	return factory == WorkerFactory(l) && (l == nil || l.Open == nil)
+}
+
 // Get returns the value of the worker that runs the task that was given ctx. It reports false if the
 // task is not on such a worker, as under [CallerRuns].
 func (l *WorkerLocal[T]) Get(ctx context.Context) (value T, ok bool) {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-
-	"github.com/executor/executor/internal/stackmark"
 )
 
 // State is where a pool is in its life. It only moves forward, and may skip a state.
@@ -180,19 +178,15 @@ func (p *Pool) settleLocked() bool {
 }
 
 func (p *Pool) terminate() {
-	p.mu.Lock()
-	guest := p.enrolLocked(newWorker(p, true))
-	p.mu.Unlock()
 	defer func() {
 		p.meter.stop()
 		p.contexts.sweep(true)
 		p.mu.Lock()
-		p.unpinLocked(guest)
-		p.state, p.roster = Terminated, nil
+		p.state = Terminated
 		p.unlock()
 		close(p.terminated)
 	}()
-	stackmark.Run(guest.mark(), func() {
+	p.asGuest(func() {
 		for _, hooks := range p.settings.Load().hooks {
 			if hooks.Terminated != nil {
 				p.guard(context.Background(), hooks.Terminated)

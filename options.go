@@ -108,6 +108,9 @@ func WithWorkerFactory(factory WorkerFactory) Option {
 		if f, isFunc := factory.(WorkerFactoryFunc); factory == nil || isFunc && f == nil {
 			d.fail(invalid("worker-factory", "must not be nil"))
 		}
+		if local, ok := factory.(interface{ lacksOpen(WorkerFactory) bool }); ok && local.lacksOpen(factory) {
+			d.fail(invalid("worker-factory", "a WorkerLocal needs an Open function"))
+		}
 		d.factory = factory
 	}
 }

@@ -139,12 +139,12 @@ func (p *Pool) offerSteadily(ctx context.Context, task Task) bool {
 // admitLocked is the admission rule. It only places the task: unlock starts or wakes a worker for it.
 func (p *Pool) admitLocked(it *Item) bool {
 	switch {
-	case p.sizeLocked() < p.core && p.store.len() == 0 && it.mayStartNow():
+	case p.sizeLocked() < p.core && p.store.len() == 0 && p.mayStartNow(it):
 		p.assignLocked(it)
 		p.startWorkerLocked()
 	case p.enqueueLocked(it):
 	case p.passToFreeWorkerLocked(it):
-	case p.sizeLocked() < p.max && it.mayStartNow():
+	case p.sizeLocked() < p.max && p.mayStartNow(it):
 		p.assignLocked(it)
 		p.largest = max(p.largest, p.sizeLocked())
 	default:
@@ -194,7 +194,7 @@ func (p *Pool) passToFreeWorkerLocked(it *Item) bool {
 			return true
 		}
 	}
-	if p.spareLocked() <= 0 || !it.mayStartNow() {
+	if p.spareLocked() <= 0 || !p.mayStartNow(it) {
 		return false
 	}
 	// Workers may have emptied the queue just now.

@@ -20,6 +20,10 @@ func (p *Pool) Reconfigure(opts ...Option) error {
 	if err := p.resizeQueueLocked(d.capacity); err != nil {
 		return err
 	}
+	if identity.Of(d.factory) != identity.Of(p.settings.Load().factory) {
+		p.retry.stop() // a new factory need not sit out the old one's rest
+		p.backOff = 0
+	}
 	clocksRunning := p.workers > p.floor
 	p.adoptLocked(&d.settings)
 	now := clock.Now()

@@ -123,8 +123,11 @@ func (r retry) Reject(ctx context.Context, pool *Pool, task Task) error {
 
 // Drop is for a [RejectionHandler] that gives up the task that it was handed. The task is counted as
 // discarded, and its future or [DropListener] gets an error that matches [ErrDiscarded] and, if it is
-// not nil, reason.
+// not nil, reason. It panics if ctx or task is nil.
 func (p *Pool) Drop(ctx context.Context, task Task, reason error) {
+	if err := checkTask(ctx, task); err != nil {
+		panic(err)
+	}
 	err := ErrDiscarded
 	if reason != nil {
 		err = fmt.Errorf("%w: %w", ErrDiscarded, reason)
@@ -216,7 +219,7 @@ func (p *Pool) displaceOldest(ctx context.Context, task Task) (err error) {
 		}
 		admit := (*Pool).admitLocked
 		for !p.acceptLocked(ctx, task, admit) {
-			oldest, ok := p.takeQueuedLocked(p.store.evict)
+			oldest, ok := p.evictLocked()
 			if !ok {
 				// Workers may have emptied the queue just now.
 				if p.acceptLocked(ctx, task, (*Pool).admitLocked) {
@@ -234,6 +237,15 @@ func (p *Pool) displaceOldest(ctx context.Context, task Task) (err error) {
 	return err
 }
 
+// evictLocked takes the task that DiscardOldest drops. A user's queue above a lowered capacity gives
+// none, since it would have to lose its whole excess to take one more.
+func (p *Pool) evictLocked() (Item, bool) {
+	if p.builtin == nil && p.queuedLocked() > p.queue.Cap() {
+		return Item{}, false
+	}
+	return p.takeQueuedLocked(p.store.evict)
+}
+
 // forceLocked queues a task whatever the capacity, if the queue is one of ours.
 func (p *Pool) forceLocked(it *Item) bool {
 	moveClaim(it.task, inQueue)
@@ -242,7 +254,7 @@ func (p *Pool) forceLocked(it *Item) bool {
 
 func (p *Pool) runOnCaller(ctx context.Context, task Task) error {
 	it := NewItem(ctx, task)
-	runsNow := it.mayStartNow()
+	runsNow := p.mayStartNow(&it)
 	guest := newWorker(p, true)
 	if host := p.callingWorker(ctx); host != nil {
 		guest.host = host.slotHolder()
@@ -253,7 +265,7 @@ func (p *Pool) runOnCaller(ctx context.Context, task Task) error {
 		defer p.unlock()
 		return p.refusalLocked()
 	}
-	p.counts.unqueued.Add(1)
+	it.stamp = stampUnqueued(p.counts.unqueued.Add(1))
 	p.unsettled++
 	p.enrolLocked(guest)
 	p.unlock()
@@ -261,7 +273,7 @@ func (p *Pool) runOnCaller(ctx context.Context, task Task) error {
 
 	c := claimOf(task)
 	if t, ok := task.(*ticket); ok {
-		t.enter(p, ctx, 0)
+		t.enter(p, ctx, it.stamp)
 	}
 	if c != nil && !c.move(unplaced, running) {
 		p.counts.discarded.Add(1)

@@ -22,35 +22,46 @@ func (p *Pool) RemoveFunc(match func(Task) bool) int {
 	if match == nil {
 		return 0
 	}
-	type key struct{ task, ctx identity.Key }
-	keyOf := func(it Item) key { return key{identity.Of(it.task), identity.Of(it.ctx)} }
-	doomed := make(map[key]int)
+	doomed := make(itemBag)
 	for _, it := range p.waitingItems() {
 		if match(it.Task()) {
-			doomed[keyOf(it)]++
+			doomed.add(it)
 		}
 	}
 	if len(doomed) == 0 {
 		return 0
 	}
-	return p.takeOut(ErrDiscarded, func() []Item {
-		return p.removeLocked(func(it Item) bool {
-			if doomed[keyOf(it)] == 0 {
-				return false
-			}
-			doomed[keyOf(it)]--
-			return true
-		})
-	})
+	return p.takeOut(ErrDiscarded, func() []Item { return p.removeLocked(doomed.take) })
 }
 
-func (p *Pool) waitingItems() []Item {
+// An itemBag counts items, whose tasks need not be comparable.
+type itemBag map[[2]identity.Key]int
+
+func (it Item) key() [2]identity.Key {
+	return [2]identity.Key{identity.Of(it.task), identity.Of(it.ctx)}
+}
+
+func (b itemBag) add(it Item) { b[it.key()]++ }
+
+func (b itemBag) take(it Item) bool {
+	if b[it.key()] == 0 {
+		return false
+	}
+	b[it.key()]--
+	return true
+}
+
+func (p *Pool) waitingItems() (items []Item) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.line.accepted(slices.DeleteFunc(p.store.items(), func(it Item) bool {
-		// A worker may have begun a task since the copy was made.
-		return withdrawn(it.task)
-	}))
+	if p.stalledLocked() > 0 {
+		items = p.assigned.accepted(nil)
+	}
+	return p.line.accepted(append(items, withoutTombstones(p.store.items())...))
+}
+
+func withoutTombstones(items []Item) []Item {
+	return slices.DeleteFunc(items, func(it Item) bool { return withdrawn(it.task) })
 }
 
 // takeOut drops the items that take, called under mu, has taken from the pool, and returns their number.
@@ -70,10 +81,29 @@ func (p *Pool) takeOut(reason error, take func() []Item) int {
 	if stopping {
 		p.contexts.stopAll()
 	}
-	for _, it := range items {
-		p.tellDropped(it, reason)
+	if slices.ContainsFunc(items, hasUserListener) {
+		p.asGuest(func() { p.tellAllDropped(items, reason) })
+	} else {
+		p.tellAllDropped(items, reason)
 	}
 	return len(items)
+}
+
+func hasUserListener(it Item) bool {
+	task := it.Task()
+	_, listens := task.(DropListener)
+	return listens && claimOf(task) == nil
+}
+
+func (p *Pool) tellAllDropped(items []Item, reason error) {
+	defer func() {
+		if len(items) > 1 { // a listener called runtime.Goexit
+			p.tellAllDropped(items[1:], reason)
+		}
+	}()
+	for ; len(items) > 0; items = items[1:] {
+		p.tellDropped(items[0], reason)
+	}
 }
 
 // settle ends what unsettled++ began.
@@ -89,7 +119,7 @@ func (p *Pool) tellDropped(it Item, reason error) {
 	}
 }
 
-// removeLocked takes the accepted tasks that match out of the queue and the line.
+// removeLocked takes the waiting tasks that match out of the pool.
 func (p *Pool) removeLocked(match func(Item) bool) []Item {
 	var removed []Item
 	take := func(it Item) bool {
@@ -99,29 +129,52 @@ func (p *Pool) removeLocked(match func(Item) bool) []Item {
 		}
 		return matched
 	}
+	takeAccepted := func(e laneEntry) bool { return e.blocked == nil && take(e.Item) }
+	if p.stalledLocked() > 0 {
+		p.assigned.deleteFunc(takeAccepted)
+	}
 	p.deleteQueuedLocked(take)
-	p.line.deleteFunc(func(e laneEntry) bool { return e.blocked == nil && take(e.Item) })
+	p.line.deleteFunc(takeAccepted)
 	return removed
 }
 
 // drainLocked takes every task that has not started, in order.
 func (p *Pool) drainLocked() []Item {
-	items := p.assigned.accepted(nil)
-	if heap, ok := p.store.(*delayStore); ok {
-		items = append(items, heap.drain()...)
-	}
-	for it, ok := p.takeQueuedLocked(p.store.pop); ok; it, ok = p.takeQueuedLocked(p.store.pop) {
-		items = append(items, it)
-	}
-	// What is left is not yet due.
-	p.deleteQueuedLocked(func(it Item) bool {
-		items = append(items, it)
-		return true
-	})
-	items = p.line.accepted(items)
+	items := p.line.accepted(p.drainQueueLocked(p.assigned.accepted(nil)))
 	p.assigned, p.line = lane{}, lane{}
 	for d := range p.dequesLocked {
 		items = d.drain(items)
 	}
 	return slices.DeleteFunc(items, func(it Item) bool { return !releaseClaim(it.task) })
+}
+
+// drainQueueLocked appends the queue's tasks to items. It empties the queue in one step: popping them one
+// by one, a busy worker could start a task from behind others that never run.
+func (p *Pool) drainQueueLocked(items []Item) []Item {
+	if heap, ok := p.store.(*delayStore); ok {
+		return append(items, heap.drain()...)
+	}
+	var inOrder []Item
+	if p.linked == nil { // only that kind deletes in order
+		inOrder = p.store.items()
+	}
+	first := len(items)
+	p.deleteQueuedLocked(func(it Item) bool {
+		items = append(items, it)
+		return true
+	})
+	if p.linked != nil {
+		return items
+	}
+	if inOrder = withoutTombstones(inOrder); len(inOrder) > len(items)-first {
+		// Workers took some between the two steps.
+		left := make(itemBag)
+		for _, it := range items[first:] {
+			left.add(it)
+		}
+		slices.Reverse(inOrder)
+		inOrder = slices.DeleteFunc(inOrder, func(it Item) bool { return !left.take(it) })
+		slices.Reverse(inOrder)
+	}
+	return append(items[:first], inOrder...)
 }

@@ -168,8 +168,10 @@ func logFailure(ctx context.Context, pool string, err error) {
 	if name := WorkerName(ctx); name != "" {
 		attrs = append(attrs, slog.String("worker", name))
 	}
-	if panicked := (*PanicError)(nil); errors.As(err, &panicked) {
-		attrs = append(attrs, slog.String("stack", string(panicked.Stack)))
-	}
+	guard(func() {
+		if panicked := (*PanicError)(nil); errors.As(err, &panicked) {
+			attrs = append(attrs, slog.String("stack", string(panicked.Stack)))
+		}
+	}, func(error) {}) // a nil pointer returned as an error panics when it is unwrapped
 	slog.LogAttrs(ctx, slog.LevelError, "executor: task failed", attrs...)
 }

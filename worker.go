@@ -155,10 +155,20 @@ func (p *Pool) dismiss(w *worker) {
 	p.unlock()
 }
 
-func (w *worker) main() {
-	defer w.pool.dismiss(w)
-	stackmark.Run(w.mark(), w.work)
+// asGuest calls user code that the pool waits for, marked so that it cannot in turn wait for the pool.
+func (p *Pool) asGuest(call func()) {
+	p.mu.Lock()
+	guest := p.enrolLocked(newWorker(p, true))
+	p.mu.Unlock()
+	defer func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.unpinLocked(guest)
+	}()
+	stackmark.Run(guest.mark(), call)
 }
+
+func (w *worker) main() { stackmark.Run(w.mark(), w.work) }
 
 func (w *worker) work() {
 	defer w.exit()
@@ -179,7 +189,12 @@ func (w *worker) work() {
 }
 
 func (w *worker) exit() {
+	if panicked := recover(); panicked != nil {
+		// Only a user's queue can get here. It may have held mu, so going on would freeze the pool in silence.
+		panic(panicked)
+	}
 	p := w.pool
+	defer p.dismiss(w)
 	if !w.retired {
 		// A task called runtime.Goexit. Another goroutine takes the worker's place.
 		p.mu.Lock()
