@@ -2,7 +2,9 @@ package executor
 
 import (
 	"context"
+	"math"
 	"sync"
+	"sync/atomic"
 
 	"github.com/executor/executor/internal/ring"
 	"github.com/executor/executor/internal/tuning"
@@ -21,10 +23,12 @@ type deque struct {
 	closes  uint32 // how often it has been closed
 	joining uint32 // joins under way since the last close
 	joins   uint32 // joins begun since the last close
+	strays  uint32 // joins under way from before the last close
 	forks   uint64 // pushes since the last close
 	purgeAt int
 
-	ticks uint32 // tasks taken; only the worker uses it
+	ticks    uint32       // tasks taken; only the worker uses it
+	lastTurn atomic.Int64 // when a join last offered outside work a turn
 }
 
 type dequeEnd bool
@@ -111,6 +115,8 @@ func (d *deque) endJoin(j joinRecord) bool {
 	own := j.closes == d.closes
 	if own {
 		d.joining--
+	} else {
+		d.strays--
 	}
 	d.mu.Unlock()
 	return own
@@ -120,6 +126,7 @@ func (d *deque) reopen() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.open = true
+	d.lastTurn.Store(math.MinInt64)
 }
 
 // close moves what is left to orphans, and returns the counts that the pool now takes over.
@@ -134,6 +141,7 @@ func (d *deque) close(orphans *deque) (forks uint64, joining int) {
 		}
 	}
 	forks, joining = d.forks, int(d.joining)
+	d.strays += d.joining
 	d.open, d.forks, d.joining, d.joins, d.purgeAt = false, 0, 0, 0, 0
 	d.closes++
 	return forks, joining
@@ -153,6 +161,19 @@ func (d *deque) isOpen() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.open
+}
+
+// hasStrays reports whether other goroutines still run forks in the name of a task that has returned.
+func (d *deque) hasStrays() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.strays > 0
+}
+
+func (d *deque) depth() uint32 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.joining
 }
 
 func (d *deque) holdsWork() bool {

@@ -132,11 +132,7 @@ func (s *delayStore) pop(it *Item) bool {
 func (s *delayStore) evict(it *Item) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	e := s.firstDueLocked()
-	if e == nil && s.heap.Len() > 0 {
-		e = s.heap.Oldest()
-	}
-	return s.takeLocked(e, it)
+	return s.takeLocked(s.heap.Oldest(), it)
 }
 
 // remove takes out a scheduled task or a future, and reports whether it was there.

@@ -28,13 +28,15 @@ func (t *ScheduledTask) Done() <-chan struct{} {
 // succeeded; the error of a one-shot, or of the run that stopped a periodic task; [context.Canceled] after
 // Cancel; the error of the schedule's context; [ErrShutdown]; or [ErrDiscarded].
 func (t *ScheduledTask) Err() error {
-	switch t.run.Value.claim.state.Load() {
-	case interrupted:
-		return context.Canceled
-	case failed:
-		return t.run.Value.details.load().err
+	state := t.run.Value.claim.state.Load()
+	if state <= succeeded {
+		return nil
 	}
-	return nil
+	<-t.Done() // finish is about to close it, if it has not yet
+	if state == interrupted {
+		return context.Canceled
+	}
+	return t.run.Value.details.load().err
 }
 
 // Missed returns how many runs a fixed-rate task has skipped. They are counted when the next run starts.
@@ -52,6 +54,7 @@ type scheduledRun delayEntry
 type scheduleDetails struct {
 	latch
 	err     error // why the schedule ends; the latch's mu guards it until then
+	shown   Task  // what ownTask has returned; the latch's mu guards it
 	sub     subscription
 	current atomic.Pointer[scheduledAttempt]
 	missed  atomic.Uint64
@@ -73,8 +76,24 @@ type scheduledAttempt struct {
 
 func (r *scheduledRun) periodic() bool { return r.Value.claim.periodic }
 
-// Run is never called by the pool, which uses runOn.
-func (r *scheduledRun) Run(ctx context.Context) error { return r.Value.task.Run(ctx) }
+// ownTask returns the user's task to a caller who does not hold the claim. Since finish lets go of the
+// task, it returns r in its place if it is first asked after that.
+func (r *scheduledRun) ownTask() Task {
+	d := r.Value.details.get()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.shown == nil {
+		// Either finish sees the details and takes mu, or this sees that the schedule has finished.
+		if r.Value.claim.resolved() {
+			return r
+		}
+		d.shown = r.Value.task
+	}
+	return d.shown
+}
+
+// Run does nothing: a pool uses runOn, and others see r only once it has finished.
+func (r *scheduledRun) Run(context.Context) error { return nil }
 
 func (r *scheduledRun) Dropped(reason error) { r.stop(reason) }
 
@@ -167,7 +186,7 @@ func (r *scheduledRun) runOn(w *worker, submitted stamp) {
 	w.owed = a
 	d := v.details.get()
 	d.current.Store(a)
-	if v.claim.state.Load() != running || a.scope.cause() != 0 {
+	if v.claim.state.Load() != running || a.scope.cause() != 0 || r.periodic() && isClosed(p.closing) {
 		p.counts.discarded.Add(1)
 		a.err = endOf(&a.scope)
 		p.tellDropped(NewItem(v.ctx, v.task), r.reason(a.err))
@@ -180,7 +199,10 @@ func (r *scheduledRun) runOn(w *worker, submitted stamp) {
 		p.counts.missed.Add(uint64(missed))
 	}
 	a.started = true
-	w.run(&a.scope, r, a, submitted, true)
+	w.run(&a.scope, v.task, a, submitted, true)
+	if r.periodic() {
+		w.publish() // before the worker chooses its next task, which may be this one
+	}
 }
 
 // reason moves a running claim to resolving and returns err, or returns why the run was interrupted.
@@ -194,20 +216,25 @@ func (r *scheduledRun) reason(err error) error {
 	return d.err
 }
 
-func (a *scheduledAttempt) call(ctx context.Context) error { return a.run.Run(ctx) }
+func (a *scheduledAttempt) call(ctx context.Context) error { return a.run.Value.task.Run(ctx) }
 
 // keep spares the error handler only the error of a run that stopped because it was told to.
 func (a *scheduledAttempt) keep(err error) bool {
-	a.err = err
-	defer a.scope.close()
-	return err != nil && isCancellation(err) && a.scope.cause() != 0
+	obeyed := err != nil && isCancellation(err) && a.scope.cause() != 0
+	if a.err = err; obeyed && a.run.periodic() {
+		a.err = endOf(&a.scope) // tells ShutdownNow from Cancel
+	}
+	a.scope.close()
+	return obeyed
 }
 
 func (a *scheduledAttempt) publish() {
 	r, err := a.run, a.err
+	// What the run has scheduled holds the scope, and must not hold every run before it through that.
+	a.run, a.err = nil, nil
 	r.Value.details.load().current.Store(nil)
 	if a.started && r.periodic() && (err == nil || !r.Value.pool.settings.Load().stopOnFailure) {
-		if a.repeat() {
+		if r.repeat(a.tick) {
 			return
 		}
 		err = endOf(r.Value.ctx)
@@ -216,18 +243,17 @@ func (a *scheduledAttempt) publish() {
 }
 
 // repeat queues the next run, unless the schedule or the pool has been stopped.
-func (a *scheduledAttempt) repeat() bool {
-	r, p := a.run, a.run.Value.pool
-	d := r.Value.details.load()
+func (r *scheduledRun) repeat(tick clock.Instant) bool {
+	p, d := r.Value.pool, r.Value.details.load()
 	if !d.fixedRate {
-		a.tick = clock.Now()
+		tick = clock.Now()
 	}
 	p.mu.Lock()
 	defer p.unlock()
 	if p.state != Running || !r.Value.claim.move(running, placed) {
 		return false
 	}
-	r.Due = a.tick.Add(d.period)
+	r.Due = tick.Add(d.period)
 	p.forceLocked(&Item{r, r.Value.ctx, p.stampNext(p.accepted)})
 	p.accepted++
 	return true

@@ -4,12 +4,21 @@ import (
 	"context"
 	"runtime"
 	"sync/atomic"
+	"time"
 
+	"github.com/executor/executor/internal/clock"
 	"github.com/executor/executor/internal/tuning"
 )
 
-// maxStandIns bounds the workers that a stealing pool starts in place of those asleep in a join.
-const maxStandIns = 256
+const (
+	// maxStandIns bounds the workers that a stealing pool starts in place of those asleep in a join.
+	maxStandIns = 256
+	// maxPinnedDepth is how deep joins nest on a factory's worker, whose tasks may not change goroutines.
+	maxPinnedDepth = 1 << 15
+	// A computation offers outside work a turn every turnInterval. It reads the clock once in joinsPerLook.
+	turnInterval = 10 * time.Millisecond
+	joinsPerLook = min(64, tuning.JoinsPerTurn)
+)
 
 // A StealingPool runs tasks that split themselves into smaller ones. What a task submits with the
 // context that it was given is a fork: it goes to that worker's own deque, never waits and is never
@@ -72,8 +81,12 @@ func (p *Pool) fork(ctx context.Context, task Task) bool {
 		return false
 	}
 	w := s.worker.slotHolder()
-	if w == nil || !w.deque.push(p, ctx, task) {
+	if w == nil {
 		return false
+	}
+	if !w.deque.push(p, ctx, task) {
+		// A fork that outlives its worker's task is accepted work, and may split even after Shutdown.
+		return w.deque.hasStrays() && p.resume(ctx, task)
 	}
 	if t, ok := task.(*ticket); ok {
 		t.announce()
@@ -181,17 +194,21 @@ func (w *worker) nextFork() bool {
 // factory, two of them would share the worker's state.
 func (w *worker) joinsFreely() bool { return w != nil && w.deque != nil && w.startWith.factory == nil }
 
-// join runs a fork on the calling goroutine, unless another has claimed it.
+// join runs a fork on the calling goroutine, unless another has claimed it. If the stack is too deep for
+// that, it reports true all the same: the caller then sleeps, and its stand-in steals the fork.
 func (w *worker) join(t *ticket) bool {
 	if t.claim.state.Load() != placed || !t.claim.forked || t.home.Load() != w.pool {
 		return false
+	}
+	if w.startWith.factory != nil && w.deque.depth() >= maxPinnedDepth && w.pool.canLendPlace() {
+		return true
 	}
 	j, ok := w.deque.beginJoin(t)
 	if !ok {
 		return false
 	}
 	defer w.endJoin(j)
-	if j.serial%tuning.JoinsPerTurn == 0 {
+	if j.serial%joinsPerLook == 0 && w.turnIsDue(j.serial) {
 		w.pool.giveOutsideATurn()
 	}
 	w.runLent(t, j.depth%tuning.StackHop == 0)
@@ -202,6 +219,17 @@ func (w *worker) endJoin(j joinRecord) {
 	if !w.deque.endJoin(j) {
 		w.pool.dismiss(w)
 	}
+}
+
+// turnIsDue goes by the clock, since joins may be slow, and by their count, since in testing/synctest a
+// computation takes no time.
+func (w *worker) turnIsDue(joins uint32) bool {
+	now, last := clock.Now(), clock.Instant(max(w.since.Load(), w.deque.lastTurn.Load()))
+	if joins%tuning.JoinsPerTurn != 0 && now < last.Add(turnInterval) {
+		return false
+	}
+	w.deque.lastTurn.Store(int64(now))
+	return true
 }
 
 // giveOutsideATurn starts a worker for one queued task, if all the others are deep in their joins.

@@ -17,12 +17,11 @@ const (
 type Entry[T any] struct {
 	Value T
 	Due   clock.Instant // must not change while the entry is in a heap
-	order uint64        // breaks ties in favour of the earlier push
+	order uint64        // of its first push, which breaks ties
 	index int32         // one more than the position; zero when in no heap
 }
 
-// Compare orders entries as the heap does.
-func Compare[T any](a, b *Entry[T]) int {
+func compare[T any](a, b *Entry[T]) int {
 	return cmp.Or(cmp.Compare(a.Due, b.Due), cmp.Compare(a.order, b.order))
 }
 
@@ -36,11 +35,17 @@ func (s slot[T]) before(o slot[T]) bool {
 	return s.due < o.due || s.due == o.due && s.entry.order < o.entry.order
 }
 
-// Heap orders entries by deadline, then by arrival. The zero value is empty. It is not safe for
-// concurrent use.
+// Heap orders entries by deadline, then by arrival. An entry that comes back keeps its first arrival, so
+// it must stay with one heap. The zero value is empty. It is not safe for concurrent use.
 type Heap[T any] struct {
 	slots  []slot[T]
 	pushes uint64
+	byAge  []arrival[T] // every entry up to some arrival, in order; empty unless Oldest is in use
+}
+
+type arrival[T any] struct {
+	order uint64
+	entry *Entry[T] // nil while it is out of the heap
 }
 
 // Len returns the number of entries.
@@ -54,9 +59,35 @@ func (h *Heap[T]) First() *Entry[T] {
 	return h.slots[0].entry
 }
 
-// Oldest returns the entry that was pushed first, in O(n). The heap must not be empty.
+// Oldest returns the entry that arrived first, or nil. One sort serves until all the entries that it saw
+// have left, so removing the oldest again and again costs O(log n) each time, amortised.
 func (h *Heap[T]) Oldest() *Entry[T] {
-	return slices.MinFunc(h.slots, func(a, b slot[T]) int { return cmp.Compare(a.entry.order, b.entry.order) }).entry
+	for ; len(h.byAge) > 0; h.byAge = h.byAge[1:] {
+		if e := h.byAge[0].entry; e != nil {
+			return e
+		}
+	}
+	if len(h.slots) == 0 {
+		return nil
+	}
+	h.byAge = make([]arrival[T], len(h.slots))
+	for i, s := range h.slots {
+		h.byAge[i] = arrival[T]{s.entry.order, s.entry}
+	}
+	slices.SortFunc(h.byAge, func(a, b arrival[T]) int { return cmp.Compare(a.order, b.order) })
+	return h.byAge[0].entry
+}
+
+// setArrival keeps byAge true as an entry leaves or comes back.
+func (h *Heap[T]) setArrival(order uint64, e *Entry[T]) {
+	i, found := slices.BinarySearchFunc(h.byAge, order, func(a arrival[T], order uint64) int {
+		return cmp.Compare(a.order, order)
+	})
+	if found {
+		h.byAge[i].entry = e
+	} else if i < len(h.byAge) {
+		h.byAge = slices.Insert(h.byAge, i, arrival[T]{order, e})
+	}
 }
 
 // Sorted returns the entries in the order in which they fall due.
@@ -65,14 +96,18 @@ func (h *Heap[T]) Sorted() []*Entry[T] {
 	for i, s := range h.slots {
 		entries[i] = s.entry
 	}
-	slices.SortFunc(entries, Compare)
+	slices.SortFunc(entries, compare)
 	return entries
 }
 
 // Push adds e, which must be in no heap.
 func (h *Heap[T]) Push(e *Entry[T]) {
-	h.pushes++
-	e.order = h.pushes
+	if e.order == 0 {
+		h.pushes++
+		e.order = h.pushes
+	} else if len(h.byAge) > 0 {
+		h.setArrival(e.order, e)
+	}
 	if len(h.slots) == cap(h.slots) {
 		h.refit()
 	}
@@ -84,6 +119,9 @@ func (h *Heap[T]) Push(e *Entry[T]) {
 func (h *Heap[T]) Remove(e *Entry[T]) bool {
 	if e.index == 0 {
 		return false
+	}
+	if len(h.byAge) > 0 {
+		h.setArrival(e.order, nil)
 	}
 	i, last := int(e.index-1), len(h.slots)-1
 	moved := h.slots[last]
@@ -102,10 +140,18 @@ func (h *Heap[T]) Remove(e *Entry[T]) bool {
 
 // DeleteFunc removes the entries that match, in O(n).
 func (h *Heap[T]) DeleteFunc(match func(*Entry[T]) bool) {
-	h.slots = slices.DeleteFunc(h.slots, func(s slot[T]) bool {
-		s.entry.index = 0
-		return match(s.entry)
-	})
+	defer h.rebuild() // even if match panics
+	for _, s := range h.slots {
+		if match(s.entry) {
+			s.entry.index = 0
+		}
+	}
+}
+
+// rebuild makes a heap of the entries that still have an index.
+func (h *Heap[T]) rebuild() {
+	h.slots = slices.DeleteFunc(h.slots, func(s slot[T]) bool { return s.entry.index == 0 })
+	h.byAge = nil
 	for i := len(h.slots) - 1; i >= 0; i-- {
 		h.sink(i, h.slots[i])
 	}
@@ -149,6 +195,7 @@ func (h *Heap[T]) sink(i int, s slot[T]) {
 
 func (h *Heap[T]) shrink() {
 	if cap(h.slots) > 4*minSize && len(h.slots) < cap(h.slots)/8 {
+		h.byAge = nil
 		h.refit()
 	}
 }
