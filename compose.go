@@ -23,9 +23,10 @@ var errNoInputs = errors.New("executor: no inputs")
 // Then returns the future of fn, which runs on exec with the value of f once f has succeeded. If f
 // fails, the result fails with the same error.
 //
-// This holds for every stage: no goroutine waits for it; it follows the executor's rejection policy,
-// but under [Block] it takes a place in the line without waiting; and cancelling it, or ending its
-// context, leaves its inputs alone.
+// This holds for every stage. No goroutine waits for it, and it follows the executor's rejection policy:
+// if its inputs have already resolved, exactly as [Submit] does; if not, it never holds up whoever
+// resolves them, and under [Block] takes a place in the line. Cancelling it, or ending its context,
+// leaves its inputs alone.
 func Then[T, U any](ctx context.Context, exec Executor, f *Future[T], fn func(context.Context, T) (U, error)) *Future[U] {
 	next := newFuture(func(ctx context.Context) (U, error) { return fn(ctx, f.value) })
 	next.ticket.stage(ctx, exec, fn != nil, f.core())
@@ -47,7 +48,7 @@ func Recover[T any](ctx context.Context, exec Executor, f *Future[T], fn func(co
 	t := &next.ticket
 	t.awaitInputs(ctx, exec, fn != nil, []*ticket{f.core()}, func(int) {
 		if f.ticket.err != nil {
-			t.launchSoon(ctx, exec, func() {})
+			t.launchStage(ctx, exec)
 		} else {
 			next.complete(f.value, nil)
 		}
@@ -62,7 +63,7 @@ func (t *ticket) stage(ctx context.Context, exec Executor, hasFunc bool, inputs 
 		if err := inputs[i].err; err != nil {
 			t.abort(err, false)
 		} else if int(ready.Add(1)) == len(inputs) {
-			t.launchSoon(ctx, exec, func() {})
+			t.launchStage(ctx, exec)
 		}
 	})
 }
@@ -76,10 +77,20 @@ func (t *ticket) awaitInputs(ctx context.Context, exec Executor, hasFunc bool, i
 		t.abort(err, false)
 		return
 	}
-	t.noWait = true
-	_, t.nested = ctx.(*scope)
+	t.noWait = slices.ContainsFunc(inputs, func(input *ticket) bool { return !input.claim.resolved() })
+	t.nested = scopeOf(ctx) != nil
 	t.dependOn(inputs, resolved)
 	t.watchIfNeeded(ctx, poolOf(exec))
+}
+
+// launchStage lets a stage that was ready from the start hold up its maker, who could otherwise fill the
+// pool's line without end.
+func (t *ticket) launchStage(ctx context.Context, exec Executor) {
+	if t.noWait {
+		t.launchSoon(ctx, exec, func() {})
+	} else {
+		t.launch(ctx, exec)
+	}
 }
 
 // All returns a future of the values of all the futures, in order. It fails as soon as one does, with an

@@ -58,7 +58,8 @@ func Submit[T any](ctx context.Context, exec Executor, fn func(context.Context) 
 		return failedFuture[T](err)
 	}
 	p := poolOf(exec)
-	parent, nested := ctx.(*scope)
+	parent := scopeOf(ctx)
+	nested := parent != nil
 	if nested && p != nil && p.thieves != nil && parent.tree == p.contexts {
 		f := newFuture(fn)
 		f.ticket.nested = true

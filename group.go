@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -60,15 +61,16 @@ type groupTask struct {
 	ticket ticket
 	group  *Group
 	fn     func(context.Context) error
+	marked bool // it may run on a goroutine that is not one of the pool's workers
 }
 
 func (t *groupTask) call(ctx context.Context) (err error) {
 	fn := t.fn
 	t.fn = nil
-	if t.ticket.home.Load() != nil {
+	if !t.marked {
 		return fn(ctx)
 	}
-	// Outside a pool nothing else marks this goroutine as one that Go must not hold up.
+	// Nothing else may mark this goroutine as one that Go must not hold up.
 	stackmark.Run(stackmark.Of(t.group), func() { err = fn(ctx) })
 	return err
 }
@@ -134,6 +136,9 @@ func (g *Group) addLocked(fn func(context.Context) error) *groupTask {
 	}
 	t := g.round.allocate()
 	t.group, t.fn, t.ticket.body = g, fn, t
+	// A handler may run a task anywhere, and any goroutine may join a fork.
+	p := poolOf(g.exec)
+	t.marked = p == nil || !p.hasPolicy() || p.thieves != nil && g.limit != Unbounded
 	if g.added++; g.idle != nil {
 		g.goal.Store(g.added)
 	}
@@ -181,10 +186,12 @@ func (r *groupRound) unstarted() (tickets []*ticket) {
 
 // calledByTask reports whether the caller may be one of the group's tasks. Any task of its pool may.
 func (g *Group) calledByTask() bool {
-	if p := poolOf(g.exec); p != nil {
-		return p.markedWorker(nil) != nil
-	}
-	return stackmark.Find(func(stackmark.Mark) bool { return true })
+	p, own := poolOf(g.exec), stackmark.Of(g)
+	marked := false
+	return stackmark.Find(func(mark stackmark.Mark) bool {
+		marked = true
+		return p == nil || mark == own
+	}) || marked && p.markedWorker(nil) != nil
 }
 
 func (g *Group) launch(ctx context.Context, t *groupTask) {
@@ -264,7 +271,8 @@ func (g *Group) releaseAndUnlock() {
 func (g *Group) fail(err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	cancelled := g.parent != nil && g.parent.Err() != nil && isCancellation(g.err) || g.err == context.Canceled //nolint:errorlint // a bare one says nothing
+	// A deadline is a task's own failure, unless it was the group's.
+	cancelled := errors.Is(g.err, context.Canceled) || isCancellation(g.err) && g.parent.Err() != nil
 	if g.err == nil || cancelled && !isCancellation(err) {
 		g.err = err
 	}

@@ -14,7 +14,8 @@ import (
 //
 // A task that waits for a queued task of its own pool may hold the only worker that could run it. So it
 // runs the awaited task in its own place, and no other: an unrelated task might in turn wait for it.
-// While the pool has a free worker it leaves the task to that one, and so keeps its own deadline.
+// While the pool has a worker that is free or on its way, it leaves the task to that one, and so keeps
+// its own deadline.
 
 // A lender is a pool's task that waits for futures.
 type lender struct {
@@ -34,7 +35,7 @@ func (t *ticket) wait(ctx context.Context) error {
 	if ctx == nil {
 		return errNilContext
 	}
-	if s, ok := ctx.(*scope); ok && s.worker.joinsFreely() && s.worker.join(t) && t.claim.resolved() {
+	if s := scopeOf(ctx); s != nil && s.worker.joinsFreely() && s.worker.join(t) && t.claim.resolved() {
 		return nil
 	}
 	l := lenderFor(ctx)
@@ -114,7 +115,15 @@ func (l *lender) poke() {
 	}
 }
 
+// hasHelpLocked reports whether a worker is about to take a task, with no lender's doing.
+func (p *Pool) hasHelpLocked() bool {
+	return p.spareLocked() > 0 || p.assigned.len() > 0 && p.sizeLocked() <= p.max+p.lent && !p.retry.isSet()
+}
+
 func (p *Pool) nudgeLendersLocked() {
+	if p.hasHelpLocked() {
+		return
+	}
 	for n := p.lenders.Pop(); n != nil; n = p.lenders.Pop() {
 		n.Value.poke()
 	}
@@ -183,7 +192,7 @@ func (l *lender) lend(ctx context.Context, t *ticket) bool {
 	}
 
 	p.mu.Lock()
-	if p.spareLocked() > 0 && t.claim.where != inLine {
+	if p.hasHelpLocked() && t.claim.where != inLine {
 		if !l.node.Linked() {
 			p.lenders.Push(&l.node)
 		}
@@ -205,8 +214,11 @@ func (l *lender) lend(ctx context.Context, t *ticket) bool {
 // outlasts reports whether a task with the given context may run past the deadline of a waiter's.
 func outlasts(task, waiter context.Context) bool {
 	waitUntil, limited := waiter.Deadline()
-	runUntil, runLimited := task.Deadline()
-	return limited && (!runLimited || runUntil.After(waitUntil))
+	if !limited {
+		return false
+	}
+	runUntil, limited := task.Deadline()
+	return !limited || runUntil.After(waitUntil)
 }
 
 // runLent runs a claimed ticket in the middle of w's task. Aside asks for another goroutine, which

@@ -23,15 +23,18 @@ const (
 // inputs for each of a pool's workers, from 64 to 1,024, but never by more than the pool could hold.
 // Inputs are read on the loop's goroutine, so no result is yielded while the input blocks.
 func Map[I, O any](ctx context.Context, exec Executor, inputs iter.Seq[I], fn func(context.Context, I) (O, error)) iter.Seq2[O, error] {
-	return func(yield func(O, error) bool) { MapN(ctx, exec, readAhead(exec), inputs, fn)(yield) }
+	return func(yield func(O, error) bool) { MapN(ctx, exec, readAhead(ctx, exec), inputs, fn)(yield) }
 }
 
-func readAhead(exec Executor) int {
+func readAhead(ctx context.Context, exec Executor) int {
 	workers, room := runtime.GOMAXPROCS(0), maxReadAhead
-	if !isNil(exec) {
+	if checkSubmission(ctx, exec, true) == nil {
 		if p := poolOf(exec); p != nil {
 			workers = min(p.settings.Load().max, maxReadAhead)
 			room = workers + min(p.queue.Cap(), maxReadAhead)
+			if room > 1 && p.scopeIn(ctx) != nil {
+				room-- // the loop itself takes up a worker
+			}
 		}
 	}
 	return min(max(readAheadPerWorker*workers, minReadAhead), maxReadAhead, room)

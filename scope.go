@@ -59,20 +59,6 @@ func (p *Pool) scopeIn(ctx context.Context) *scope {
 	return s
 }
 
-// lineage returns the root and the ancestor of a scope whose parent is ctx.
-func (t *contextTree) lineage(ctx context.Context) (root context.Context, up *scope) {
-	switch c := ctx.(type) {
-	case *scope:
-		if c.tree == t {
-			return c.root, c.nearestLive()
-		}
-		return shorten(ctx), nil
-	case *hookedContext:
-		return shorten(ctx), nil
-	}
-	return ctx, nil
-}
-
 // bind makes s a child of parent.
 func (s *scope) bind(tree *contextTree, parent context.Context) {
 	root, up := tree.lineage(parent)
@@ -92,40 +78,16 @@ func (s *scope) nearestLive() *scope {
 	return s
 }
 
-// maxSpentLayers is how many contexts of finished tasks may lie under a task's own.
-const maxSpentLayers = 32
-
-// shorten bounds the chains that bind cannot flatten: those that pass through hooks or through other
-// pools. It returns ctx, or after maxSpentLayers the nearest running future or the user's own context.
-func shorten(ctx context.Context) context.Context {
-	spent, running := 0, 0
-	for layer := ctx; running < maxSpentLayers; {
-		s, ok := layer.(*scope)
-		if hooked, isHooked := layer.(*hookedContext); isHooked {
-			s, ok = hooked.scope, true
-		}
-		live := ok && s.nearestLive() != nil
-		switch {
-		case spent >= maxSpentLayers && (!ok || live):
-			return layer
-		case !ok:
-			return ctx
-		case live:
-			running++
-		default:
-			spent++
-		}
-		layer = s.root
+func (s *scope) skipSpentAncestors() {
+	if up := s.up.Load(); up != nil && !up.live() {
+		s.up.Store(up.nearestLive())
 	}
-	return ctx
 }
 
 // close records that the task of an open scope has returned.
 func (s *scope) close() {
 	s.state.And(^scopeOpen)
-	if up := s.up.Load(); up != nil && !up.live() {
-		s.up.Store(up.nearestLive())
-	}
+	s.skipSpentAncestors()
 	if s.signal.load() != nil {
 		s.tree.dissolve(s)
 	}
@@ -246,25 +208,13 @@ func (s *scope) String() string { return "executor task context" }
 
 // AfterFunc lets package context derive from a scope without starting a goroutine.
 func (s *scope) AfterFunc(f func()) (stop func() bool) {
-	sub := &subscription{Value: callback(f)}
-	if !s.tree.subscribe(s, sub) {
+	tree, sub := s.tree, &subscription{Value: callback(f)}
+	if !tree.subscribe(s, sub) {
 		go f()
 	}
-	return func() bool { return s.tree.unsubscribe(sub) }
+	return func() bool { return tree.unsubscribe(sub) } // must not keep s
 }
 
 type callback func()
 
 func (f callback) contextEnded() { f() }
-
-// lazy is a value that is made on first use.
-type lazy[T any] struct{ p atomic.Pointer[T] }
-
-func (l *lazy[T]) load() *T { return l.p.Load() }
-
-func (l *lazy[T]) get() *T {
-	if l.p.Load() == nil {
-		l.p.CompareAndSwap(nil, new(T))
-	}
-	return l.p.Load()
-}

@@ -2,13 +2,10 @@ package executor
 
 import (
 	"context"
-	"runtime"
-	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/executor/executor/internal/list"
-	"github.com/executor/executor/internal/weakchan"
 )
 
 // # Telling who waits
@@ -17,10 +14,6 @@ import (
 // ended. Each is a subscription in the list of its nearest open scope, or else of a hub, which stands
 // for one Done channel of the user's and is the only thing registered with package context. An open
 // scope's list hangs in its own parent's, and is spliced into that when the scope's task returns.
-//
-// A channel that Done has handed out must close when the root ends, however long after its task that
-// is, yet must not be kept for as long as the root lives. So the tree holds it weakly. After a garbage
-// collection, it drops the channels that nobody holds and the hubs that are left empty.
 
 type subscriber interface{ contextEnded() }
 
@@ -31,19 +24,12 @@ type contextTree struct {
 	stop          context.Context // ends at ShutdownNow
 	cancelStop    context.CancelCauseFunc
 	cancellations atomic.Uint32
+	retired       atomic.Bool // its pool has terminated
 
 	mu       sync.Mutex // guards the fields below, and every list and signal of the tree
-	hubs     map[<-chan struct{}]*hub
+	hubs     map[hubKey]*hub
 	weak     []*weakDone
 	sweeping bool // a sweep will follow the next garbage collection
-}
-
-// A hub passes on the end of the roots that share one Done channel.
-type hub struct {
-	subscriptions list.List[subscriber]
-	shared        weakchan.Chan // the channel of the scopes that have no cancellation of their own
-	release       func() bool   // nil until the hub is registered
-	ownGoroutine  bool          // package context watches the root with a goroutine
 }
 
 // A signal is the part of a scope that is made when somebody wants to be told of its end.
@@ -53,12 +39,6 @@ type signal struct {
 	done          <-chan struct{}
 	closable      chan struct{} // done, unless that is the stop context's
 	made          atomic.Bool   // done is set
-}
-
-// weakDone is the subscription of a channel alone.
-type weakDone struct {
-	node subscription
-	done weakchan.Chan
 }
 
 // These two are told under the tree's lock, by fireLocked.
@@ -81,19 +61,38 @@ func (s *scope) madeDone() <-chan struct{} {
 // attach calls link, under the lock, with whoever hears of the end of s: the signal of the nearest open
 // scope, or if there is none the root's hub. The scope may be nil.
 func (t *contextTree) attach(root context.Context, s *scope, link func(open *signal, h *hub)) {
-	rootDone := root.Done()
+	key, teller := hubKeyOf(root)
 	t.mu.Lock()
-	// Hang each open ancestor in the next, until one already hangs.
-	var first, below *signal
-	var top *hub
-	for a := s; ; a = a.up.Load() {
-		if a == nil {
-			top = t.hubLocked(rootDone)
-			if below != nil {
-				top.subscriptions.Push(&below.node)
-			}
-			break
+	open, top := t.hangLocked(key, s)
+	link(open, top)
+	t.registerAndUnlock(top, root, teller)
+}
+
+// rehang moves s and its open ancestors under a root that ends when their own does, so that those who
+// listen to them no longer keep the old root's hub.
+func (t *contextTree) rehang(root context.Context, s *scope) {
+	key, teller := hubKeyOf(root)
+	t.mu.Lock()
+	t.hangLocked(key, s)
+	var highest *signal
+	for a := s; a != nil; a = a.up.Load() {
+		if sig := a.signal.load(); sig != nil && sig.node.Linked() {
+			highest = sig
 		}
+	}
+	top := t.hubLocked(key)
+	if highest != nil {
+		highest.node.Remove()
+		top.subscriptions.Push(&highest.node)
+	}
+	t.registerAndUnlock(top, root, teller)
+}
+
+// hangLocked hangs each open scope from s upwards in the next, until one already hangs. It returns the
+// first of their signals, and the hub if it got that far.
+func (t *contextTree) hangLocked(key hubKey, s *scope) (first *signal, top *hub) {
+	var below *signal
+	for a := s; a != nil; a = a.up.Load() {
 		if a.state.Load()&scopeOpen == 0 {
 			continue
 		}
@@ -108,70 +107,15 @@ func (t *contextTree) attach(root context.Context, s *scope, link func(open *sig
 			sig.subscriptions.Push(&below.node)
 		}
 		if sig.node.Linked() {
-			break
+			return first, nil
 		}
 		sig.node.Value, below = sig, sig
 	}
-	if first != nil {
-		link(first, nil)
-	} else {
-		link(nil, top)
+	top = t.hubLocked(key)
+	if below != nil {
+		top.subscriptions.Push(&below.node)
 	}
-	register := top != nil && top.release == nil
-	if register {
-		top.release = func() bool { return false }
-	}
-	t.mu.Unlock()
-	if register && rootDone != nil {
-		t.register(top, root, rootDone)
-	}
-}
-
-func (t *contextTree) hubLocked(rootDone <-chan struct{}) *hub {
-	h := t.hubs[rootDone]
-	if h == nil {
-		if t.hubs == nil {
-			t.hubs = make(map[<-chan struct{}]*hub)
-		}
-		h = new(hub)
-		t.hubs[rootDone] = h
-		if rootDone != nil {
-			t.sweepLaterLocked()
-		}
-	}
-	return h
-}
-
-func (t *contextTree) register(h *hub, root context.Context, rootDone <-chan struct{}) {
-	watched := &watchedRoot{Context: root}
-	release := context.AfterFunc(watched, func() {
-		t.mu.Lock()
-		if t.hubs[rootDone] == h {
-			delete(t.hubs, rootDone)
-		}
-		t.fireAndUnlock(&h.subscriptions)
-	})
-	t.mu.Lock()
-	h.release, h.ownGoroutine = release, watched.ownGoroutine
-	gone := t.hubs[rootDone] != h
-	t.mu.Unlock()
-	if gone && root.Err() == nil {
-		release()
-	}
-}
-
-// watchedRoot's AfterFunc is called only if package context does not recognise the root as its own.
-type watchedRoot struct {
-	context.Context
-	ownGoroutine bool
-}
-
-func (r *watchedRoot) AfterFunc(f func()) func() bool {
-	if s, ok := r.Value(scopeKey{}).(*scope); ok && s.Done() == r.Done() {
-		return s.AfterFunc(f)
-	}
-	r.ownGoroutine = true
-	return context.AfterFunc(r.Context, f)
+	return first, top
 }
 
 // subscribe arranges for sub to be told when ctx ends or the tree stops. It reports false, instead, if
@@ -255,14 +199,6 @@ func (sig *signal) makeChannel() {
 	sig.made.Store(true)
 }
 
-func (t *contextTree) weakenLocked(done chan struct{}) *weakDone {
-	w := &weakDone{done: weakchan.Make(done)}
-	w.node.Value = w
-	t.weak = append(t.weak, w)
-	t.sweepLaterLocked()
-	return w
-}
-
 // dissolve hands the subscriptions of a scope that has closed to its parent.
 func (t *contextTree) dissolve(s *scope) {
 	sig := s.signal.load()
@@ -343,52 +279,5 @@ func (t *contextTree) fireAndUnlock(ended *list.List[subscriber]) {
 	t.mu.Unlock()
 	for _, call := range calls {
 		call.contextEnded()
-	}
-}
-
-func (t *contextTree) sweepLaterLocked() {
-	if !t.sweeping {
-		t.sweeping = true
-		// The sentinel holds a pointer, which keeps it out of the allocator's shared tiny blocks.
-		runtime.AddCleanup(new(*byte), func(t *contextTree) { t.sweep(false) }, t)
-	}
-}
-
-// sweep drops what nobody waits on. After a collection it runs outside any synctest bubble, where it
-// must not stop a goroutine that may be inside one; final is true for the pool's own last sweep.
-func (t *contextTree) sweep(final bool) {
-	var releases []func() bool
-	t.mu.Lock()
-	t.weak = slices.DeleteFunc(t.weak, func(w *weakDone) bool {
-		if w.done.Value() == nil {
-			w.node.Remove()
-		}
-		return !w.node.Linked()
-	})
-	if len(t.weak) < cap(t.weak)/4 {
-		t.weak = append([]*weakDone(nil), t.weak...)
-	}
-	again := len(t.weak) > 0
-	var kept map[<-chan struct{}]*hub // a new map, because a map never shrinks
-	for rootDone, h := range t.hubs {
-		if h.subscriptions.Empty() && (final || !h.ownGoroutine) {
-			releases = append(releases, h.release)
-			continue
-		}
-		if kept == nil {
-			kept = make(map[<-chan struct{}]*hub)
-		}
-		kept[rootDone] = h
-		again = again || rootDone != nil && !h.ownGoroutine
-	}
-	t.hubs = kept
-	if !final {
-		if t.sweeping = false; again {
-			t.sweepLaterLocked()
-		}
-	}
-	t.mu.Unlock()
-	for _, release := range releases {
-		release()
 	}
 }

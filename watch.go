@@ -1,0 +1,74 @@
+package executor
+
+import "context"
+
+// A watch drops a ticket whose context ends before it starts.
+type watch struct {
+	sub    subscription
+	ticket *ticket
+	ctx    context.Context
+	tree   *contextTree // nil outside a pool
+	stop   func() bool  // stands in for the tree
+}
+
+func (w *watch) contextEnded() { w.ticket.abort(endOf(w.ctx), false) }
+
+func needsWatch(ctx context.Context, p *Pool) bool {
+	if p == nil {
+		return ctx.Done() != nil
+	}
+	return p.contexts.canEnd(ctx)
+}
+
+func (t *ticket) watchIfNeeded(ctx context.Context, p *Pool) {
+	if t.claim.state.Load() <= placed && needsWatch(ctx, p) {
+		t.watchContext(ctx, p, new(watch))
+	}
+}
+
+// watchContext arms w, unless the ticket has started or has a watch.
+func (t *ticket) watchContext(ctx context.Context, p *Pool, w *watch) {
+	if t.claim.state.Load() > placed {
+		return
+	}
+	w.sub.Value, w.ticket, w.ctx = w, t, ctx
+	if p == nil {
+		w.stop = context.AfterFunc(ctx, w.contextEnded)
+	} else if w.tree = p.contexts; !w.tree.subscribe(ctx, &w.sub) {
+		w.contextEnded()
+		return
+	}
+	// Either whoever starts the ticket sees the watch, or this sees that it has started.
+	if !t.watch.CompareAndSwap(nil, w) {
+		w.release()
+	} else if t.claim.state.Load() > placed {
+		t.unwatch()
+	}
+}
+
+func (t *ticket) unwatch() {
+	if t.watch.Load() == nil {
+		return
+	}
+	if w := t.watch.Swap(nil); w != nil {
+		w.release()
+	}
+}
+
+func (w *watch) release() {
+	if w.tree != nil {
+		w.tree.unsubscribe(&w.sub)
+	} else {
+		w.stop()
+	}
+}
+
+// watchFork arms the watch that a fork goes without until somebody waits for it in the ordinary way.
+func (t *ticket) watchFork() {
+	if t.claim.state.Load() != placed || !t.claim.forked || t.watch.Load() != nil {
+		return
+	}
+	parent := &scope{root: t.scope.root, tree: t.scope.tree}
+	parent.up.Store(t.scope.up.Load())
+	t.watchIfNeeded(parent, t.home.Load())
+}
