@@ -7,6 +7,7 @@ package executorprom
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -32,8 +33,8 @@ type bucket struct {
 type Option func(*Collector)
 
 // WithBuckets sets the upper bounds of both histograms' buckets. Each must be one of
-// [executor.HistogramBounds], or NewCollector panics. The default is 100 µs, then 1 and 3 times each power
-// of ten from 1 ms to 100 s.
+// [executor.HistogramBounds], or NewCollector panics. The default is 1, 5, 20, 100 and 500 ms, 2 s and
+// 10 s. Each bound adds two series to every pool.
 func WithBuckets(bounds ...time.Duration) Option {
 	return func(c *Collector) {
 		known := executor.HistogramBounds()
@@ -59,7 +60,7 @@ func NewCollector(pools func() []executor.Managed, opts ...Option) *Collector {
 	}
 	const ms, s = time.Millisecond, time.Second
 	c := &Collector{pools: pools}
-	WithBuckets(ms/10, ms, 3*ms, 10*ms, 30*ms, 100*ms, 300*ms, s, 3*s, 10*s, 30*s, 100*s)(c)
+	WithBuckets(ms, 5*ms, 20*ms, 100*ms, 500*ms, 2*s, 10*s)(c)
 	for _, opt := range opts {
 		opt(c)
 	}
@@ -71,44 +72,55 @@ func (c *Collector) Describe(ch chan<- *prometheus.Desc) {
 	ch <- infoDesc
 	ch <- queueWaitDesc
 	ch <- runTimeDesc
-	for _, m := range gauges {
-		ch <- m.desc
-	}
-	for _, m := range counters {
+	for _, m := range scalars {
 		ch <- m.desc
 	}
 }
 
 // Collect implements [prometheus.Collector].
+//
+// The registry sorts each metric's series and then encodes them one after another. Both go much faster
+// when the series arrive in that order, and lie in that order in memory.
 func (c *Collector) Collect(ch chan<- prometheus.Metric) {
 	readings := census.Take(c.pools())
+	pools := make([]labelled, len(readings))
 	for i := range readings {
-		s := &readings[i]
-		ch <- prometheus.MustNewConstMetric(infoDesc, prometheus.GaugeValue, 1, s.Name, s.Kind, s.State.String(), s.Queue, s.Policy)
-		// The registry only reads labels, so a pool's series share them. Wrappers append, hence no spare room.
-		labels := slices.Clip(prometheus.MakeLabelPairs(queueWaitDesc, []string{s.Name}))
-		samples := make([]sample, 0, len(gauges)+len(counters))
-		for _, m := range gauges {
-			samples = append(samples, sample{desc: m.desc, labels: labels, value: m.read(s)})
-		}
-		for _, m := range counters {
-			samples = append(samples, sample{desc: m.desc, labels: labels, value: float64(m.read(s)), counter: true})
-		}
-		for i := range samples {
-			ch <- &samples[i]
-		}
-		ch <- &histogram{queueWaitDesc, labels, &s.QueueWait, c.buckets}
-		ch <- &histogram{runTimeDesc, labels, &s.RunTime, c.buckets}
+		// A pool's series share their labels. Wrapping registries append to them, hence no spare room.
+		pools[i] = labelled{&readings[i], slices.Clip(prometheus.MakeLabelPairs(queueWaitDesc, []string{readings[i].Name}))}
 	}
+	slices.SortFunc(pools, func(a, b labelled) int { return strings.Compare(a.Name, b.Name) })
+
+	for _, p := range pools {
+		ch <- prometheus.MustNewConstMetric(infoDesc, prometheus.GaugeValue, 1, p.Name, p.Kind, p.State.String(), p.Queue, p.Policy)
+	}
+	for i := range scalars {
+		m, samples := &scalars[i], make([]sample, len(pools))
+		for j, p := range pools {
+			if m.kind == "" || m.kind == p.Kind {
+				samples[j] = sample{m, p.labels, m.read(p.stats)}
+				ch <- &samples[j]
+			}
+		}
+	}
+	for _, p := range pools {
+		ch <- &histogram{queueWaitDesc, p.labels, &p.QueueWait, c.buckets}
+	}
+	for _, p := range pools {
+		ch <- &histogram{runTimeDesc, p.labels, &p.RunTime, c.buckets}
+	}
+}
+
+type labelled struct {
+	*stats
+	labels []*dto.LabelPair
 }
 
 // A sample is a gauge or a counter. The library's constant metrics would do, but they build the labels
 // anew for each series.
 type sample struct {
-	desc    *prometheus.Desc
-	labels  []*dto.LabelPair
-	value   float64
-	counter bool
+	*scalar
+	labels []*dto.LabelPair
+	value  float64
 }
 
 func (s *sample) Desc() *prometheus.Desc { return s.desc }

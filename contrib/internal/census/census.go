@@ -37,7 +37,7 @@ func rename(readings []executor.Stats) {
 	var namesakes []*executor.Stats
 	for i := range readings {
 		s := &readings[i]
-		if s.Name, s.Policy = escape(s.Name), escape(s.Policy); taken[s.Name] {
+		if s.Name, s.Policy = Escape(s.Name), Escape(s.Policy); taken[s.Name] {
 			namesakes = append(namesakes, s)
 		}
 		taken[s.Name] = true
@@ -53,7 +53,8 @@ func rename(readings []executor.Stats) {
 	}
 }
 
-func escape(s string) string {
+// Escape returns s if it is UTF-8, and otherwise s escaped as in Go source.
+func Escape(s string) string {
 	if utf8.ValidString(s) {
 		return s
 	}
