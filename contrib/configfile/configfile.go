@@ -170,6 +170,9 @@ func (f *File) log(changes []change, err error) {
 // Shutdown stops following the file, and shuts down every pool that the file made, removed ones too. It
 // waits until their accepted tasks have run or ctx ends. Pools given to [WithPool] are left running.
 func (f *File) Shutdown(ctx context.Context) error {
+	if ctx == nil {
+		return errors.New("configfile: nil context")
+	}
 	pools := f.stop()
 	ended, cancel := context.WithCancel(context.Background())
 	cancel()
@@ -183,10 +186,9 @@ func (f *File) Shutdown(ctx context.Context) error {
 	}
 	select {
 	case <-f.watcher.done:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
+	case <-ctx.Done(): // only WithOnReload's function can hold the watcher up, and no task is left
 	}
+	return nil
 }
 
 // ShutdownNow is like Shutdown, but cancels the contexts of the running tasks, returns the tasks that

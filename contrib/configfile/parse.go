@@ -1,6 +1,7 @@
 package configfile
 
 import (
+	"bytes"
 	"cmp"
 	"encoding"
 	"errors"
@@ -107,7 +108,7 @@ func parse(data []byte) ([]*section, *Error) {
 func document(data []byte) (*yaml.Node, *Error) {
 	var documents []yaml.Node
 	if err := yaml.Load(data, &documents, yaml.WithAllDocuments()); err != nil {
-		return nil, syntaxError(err)
+		return nil, syntaxError(err, data)
 	}
 	var root *yaml.Node
 	for _, d := range documents {
@@ -125,16 +126,35 @@ func document(data []byte) (*yaml.Node, *Error) {
 	return root, nil
 }
 
-func syntaxError(err error) *Error {
+func syntaxError(err error, data []byte) *Error {
 	var load *yaml.LoadError
 	if !errors.As(err, &load) {
 		return &Error{Err: err}
 	}
-	message := load.Message
-	if load.ContextMsg != "" {
+	line, message := load.Mark.Line, load.Message
+	if load.Stage == yaml.ReaderStage { // it knows only the offset
+		line = 1 + bytes.Count(data[:min(load.Mark.Index, len(data))], []byte("\n"))
+	} else if load.ContextMsg != "" {
 		message += fmt.Sprintf(", %s from line %d", load.ContextMsg, load.ContextMark.Line)
 	}
-	return &Error{Line: load.Mark.Line, Err: errors.New("invalid YAML: " + message)}
+	return &Error{Line: line, Err: errors.New("invalid YAML: " + message + invisibleCause(data, line))}
+}
+
+// invisibleCause looks for what an editor shows as a space, on the line of a syntax error or the one before.
+func invisibleCause(data []byte, line int) string {
+	n := 0
+	for text := range bytes.Lines(data) {
+		if n++; n != line && n != line-1 {
+			continue
+		}
+		text, _, _ = bytes.Cut(text, []byte("#"))
+		if bytes.HasPrefix(bytes.TrimLeft(text, " "), []byte("\t")) {
+			return fmt.Sprintf(" (line %d is indented with a tab: use spaces)", n)
+		} else if bytes.ContainsRune(text, '\u00a0') {
+			return fmt.Sprintf(" (line %d has a no-break space: use a plain one)", n)
+		}
+	}
+	return ""
 }
 
 func parseSection(pool entry) (*section, *Error) {
@@ -202,6 +222,7 @@ func entries(node *yaml.Node, expected string) ([]entry, *Error) {
 	if node.Kind != yaml.MappingNode {
 		return nil, &Error{Line: node.Line, Err: fmt.Errorf("expected %s, found %s", expected, describe(node))}
 	}
+	var list []entry
 	lines := make(map[string]int)
 	for pair := range slices.Chunk(node.Content, 2) {
 		key, line := resolve(pair[0]), pair[0].Line
@@ -211,13 +232,16 @@ func entries(node *yaml.Node, expected string) ([]entry, *Error) {
 		if first, ok := lines[key.Value]; ok {
 			return nil, &Error{Line: line, Key: key.Value, Err: fmt.Errorf("already given on line %d", first)}
 		}
-		lines[key.Value] = line
+		lines[key.Value], list = line, append(list, entry{key.Value, line, resolve(pair[1])})
+	}
+	if _, merges := lines["<<"]; !merges {
+		return list, nil // the library's time grows with the square of the number of keys
 	}
 	var values map[string]yaml.Node
 	if err := node.Load(&values); err != nil {
-		return nil, syntaxError(err)
+		return nil, syntaxError(err, nil)
 	}
-	list := make([]entry, 0, len(values))
+	list = list[:0]
 	for key, value := range values {
 		list = append(list, entry{key, cmp.Or(lines[key], value.Line), resolve(&value)})
 	}

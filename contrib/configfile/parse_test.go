@@ -95,7 +95,8 @@ func TestBadFiles(t *testing.T) {
 		"cut in a key":       {head + "    max-si", 5, "b", "", `found "max-si"`},
 		"cut in a string":    {head + "    policy: \"abo", 5, "", "", "invalid YAML"},
 		"no space":           {head + "    max-size:2", 5, "b", "", `found "max-size:2"`},
-		"tab":                {head + "\tmax-size: 2", 5, "", "", "tab"},
+		"tab":                {head + "\tmax-size: 2", 5, "", "", "line 5 is indented with a tab"},
+		"no-break space":     {head + "    core-size:\u00a01\n    max-size: 2", 6, "", "", "line 5 has a no-break space"},
 		"not UTF-8":          {head + "    max-size: 2 # caf\xe9 \n", 5, "", "", "UTF-8"},
 		"lost indentation":   {head + "    core-size: 1\n  max-size: 2", 6, "max-size", "", `found "2"`},
 		"nameless pool":      {head + "    max-size: 2\n  '': {}", 6, "", "pools", "expected a name"},
@@ -119,7 +120,7 @@ func TestBadFiles(t *testing.T) {
 			var fault *configfile.Error
 			require.ErrorAs(t, err, &fault)
 			assert.Equal(t, configfile.Error{File: f.path, Line: c.line, Pool: c.pool, Key: c.key, Err: fault.Err}, *fault)
-			assert.ErrorContains(t, err, c.says)
+			assert.ErrorContains(t, fault.Err, c.says)
 			assert.Contains(t, log.String(), fmt.Sprintf(`"line":%d,"pool":%q,"key":%q`, c.line, c.pool, c.key))
 			assert.Equal(t, before, f.configs())
 

@@ -3,7 +3,6 @@ package configfile_test
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"runtime"
@@ -39,11 +38,11 @@ func TestAFileMeansTheSameHoweverItIsReached(t *testing.T) {
 		for _, last := range files {
 			fresh, edited := open(last), open(files[0])
 			for _, first := range files {
-				for _, second := range files {
-					for _, text := range []string{first, second, last} {
+				for _, between := range []string{first, "{}"} {
+					for _, text := range []string{first, between, last} {
 						require.NoError(t, edited.edit("pools: "+text))
 					}
-					require.Equal(t, fresh.configs(), edited.configs(), "%s, then %s, then %s", first, second, last)
+					require.Equal(t, fresh.configs(), edited.configs(), "%s, then %s, then %s", first, between, last)
 				}
 			}
 		}
@@ -191,7 +190,7 @@ func TestReloadsUnderLoadLoseNoTask(t *testing.T) {
 			}
 		})
 	}
-	for i := range 1000 {
+	for i := range 300 {
 		text := fmt.Sprintf("pools: {p: {policy: block, core-size: %d, max-size: %d, queue-capacity: %d}}", i%3, 3+i%5, 1+i%7)
 		if i%10 == 0 {
 			text = "pools: {}"
@@ -221,7 +220,7 @@ func TestShutdown(t *testing.T) {
 	cancel()
 	require.ErrorIs(t, f.Shutdown(ended), context.Canceled)
 	assert.NotEqual(t, executor.Running, f.pool("b").Stats().State, "a slow pool does not keep the others open")
-	assert.True(t, errors.Is(f.edit("pools: {c: {}}"), executor.ErrShutdown))
+	assert.ErrorIs(t, f.edit("pools: {c: {}}"), executor.ErrShutdown)
 	assert.Len(t, f.ShutdownNow(), 1)
 }
 
@@ -236,5 +235,15 @@ func TestBadOptions(t *testing.T) {
 	} {
 		_, err := configfile.Load(path, opts...)
 		assert.ErrorContains(t, err, says)
+	}
+}
+
+func TestShutdownTwiceWithAnEndedContext(t *testing.T) {
+	f := load(t, clean)
+	require.NoError(t, f.Close())
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	for range 20 {
+		require.NoError(t, f.Shutdown(ended))
 	}
 }

@@ -164,5 +164,6 @@ func TestResubmissionRetainsNoSpans(t *testing.T) {
 	}
 	require.NoError(t, pool.Go(t.Context(), again))
 	require.NoError(t, pool.Wait(t.Context()))
+	assert.Equal(t, 10_000, runs)
 	assert.Less(t, after.HeapAlloc, before.HeapAlloc+1<<20)
 }

@@ -33,7 +33,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: Pool {{ $labels.pool }} is full and refusing tasks.
+          summary: Pool {{ $labels.pool }} is refusing tasks because it is full or shut down.
 
       # Under other policies, a discarded task is one that the application cancelled or removed.
       - alert: ExecutorTasksDiscarded

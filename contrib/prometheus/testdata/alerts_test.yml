@@ -77,7 +77,7 @@ tests:
         alertname: ExecutorTasksRejected
         exp_alerts:
           - exp_labels: {pool: full, severity: critical}
-            exp_annotations: {summary: Pool full is full and refusing tasks.}
+            exp_annotations: {summary: Pool full is refusing tasks because it is full or shut down.}
       - eval_time: 12m
         alertname: ExecutorTasksRejected
         exp_alerts: []
