@@ -28,7 +28,7 @@ type Stats struct {
 	Queued            int `json:"queued"`
 	QueueCapacity     int `json:"queueCapacity"`     // may be Unbounded
 	RemainingCapacity int `json:"remainingCapacity"` // may be Unbounded
-	Blocked           int `json:"blocked"`           // submissions in line for room, under Block
+	Blocked           int `json:"blocked"`           // in line for room under Block, or for a failing worker factory
 	Forked            int `json:"forked"`            // tasks in a work-stealing pool's deques
 
 	Utilization float64 `json:"utilization"` // ActiveWorkers / MaxWorkers, at most 1
@@ -75,7 +75,7 @@ func (t *tally) add(w *worker) {
 }
 
 func (p *Pool) activeLocked() int {
-	return max(0, p.workers-p.lent-p.spareLocked())
+	return max(0, p.workers-p.lent-p.spareLocked()-p.stalledLocked())
 }
 
 // Stats returns a reading of the pool. Its cost grows with the number of workers.
@@ -87,15 +87,17 @@ func (p *Pool) Stats() Stats {
 	settings := p.settings.Load()
 	s.Name, s.Kind, s.State, s.KeepAlive = settings.name, settings.kind, p.state, settings.keepAlive
 	s.Queue, s.Policy = queueKind(p.queue), settings.policyName
-	s.CoreWorkers, s.MaxWorkers, s.LargestWorkers = p.core, p.max, p.largest
-	s.Workers, s.ActiveWorkers = p.sizeLocked(), p.activeLocked()
+	s.CoreWorkers, s.MaxWorkers = p.core, p.max
+	s.Workers, s.ActiveWorkers = p.sizeLocked()-p.stalledLocked(), p.activeLocked()
 	if p.thieves != nil {
 		// Workers asleep in a join, and those that stand in for them, share their places.
 		s.Workers, s.ActiveWorkers = min(s.Workers, p.max), min(s.ActiveWorkers, p.max)
 	}
+	p.largest = max(p.largest, s.Workers) // which counts those that are about to start
+	s.LargestWorkers = p.largest
 	s.Utilization = min(1, float64(s.ActiveWorkers)/float64(p.max))
 
-	s.Queued, s.QueueCapacity, s.Blocked = p.queuedLocked(), p.queue.Cap(), p.line.len()
+	s.Queued, s.QueueCapacity, s.Blocked = p.queuedLocked(), p.queue.Cap(), p.line.len()+p.stalledLocked()
 	s.RemainingCapacity = Unbounded
 	if s.QueueCapacity != Unbounded {
 		s.RemainingCapacity = max(0, s.QueueCapacity-s.Queued)
@@ -139,6 +141,6 @@ func (s Stats) LogValue() slog.Value {
 		slog.Uint64("failed", s.Failed), slog.Uint64("callerRan", s.CallerRan),
 		slog.Uint64("rejected", s.Rejected), slog.Uint64("discarded", s.Discarded),
 		slog.Uint64("saturated", s.Saturated), slog.Uint64("missedTicks", s.MissedTicks),
-		slog.Any("queueWait", s.QueueWait), slog.Any("runTime", s.RunTime),
+		slog.Any("queueWait", s.QueueWait.LogValue()), slog.Any("runTime", s.RunTime.LogValue()),
 		slog.Duration("longestRunning", s.LongestRunning))
 }
