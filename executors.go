@@ -146,6 +146,9 @@ func (d *draft) makeQueue(defaults preset) error {
 // An engine is the Pool that does the work of a scheduled or a work-stealing pool.
 type engine struct{ pool *Pool }
 
+// TryExecute admits the task only if there is room now. See [Pool.TryExecute].
+func (e engine) TryExecute(ctx context.Context, task Task) error { return e.pool.TryExecute(ctx, task) }
+
 // Shutdown stops intake, and then waits until the accepted tasks have run or ctx ends. See
 // [Pool.Shutdown].
 func (e engine) Shutdown(ctx context.Context) error { return e.pool.Shutdown(ctx) }

@@ -14,8 +14,8 @@ import (
 // shutdown. It runs on the submitter's goroutine with no lock held.
 //
 // An error refuses the task. Nil means that the handler has taken it: it ran it (by calling
-// [CallerRuns]), had it admitted ([Pool.TryExecute], [Block]), dropped it ([Pool.Drop]) or stored it.
-// Pass on the context and the task as they were given.
+// [CallerRuns]), had it admitted ([Pool.TryExecute], [Block]), dropped it ([Pool.Drop]) or stored it
+// (see [Standalone]). Pass on the context and the task as they were given.
 type RejectionHandler interface {
 	Reject(ctx context.Context, pool *Pool, task Task) error
 }
@@ -135,6 +135,15 @@ func (p *Pool) Drop(ctx context.Context, task Task, reason error) {
 	p.counts.unqueued.Add(1)
 	p.counts.discarded.Add(1)
 	p.tellDropped(NewItem(rejected(ctx, task)), err)
+}
+
+// Standalone reports whether the task that a [RejectionHandler] was handed may be stored, or run by other
+// means. It is false if a future, a group, a schedule or a [Keyed] waits for the task: the handler must
+// then admit, drop or refuse it, or pass it to a [Policy].
+func Standalone(ctx context.Context, task Task) bool {
+	_, task = rejected(ctx, task)
+	_, keyed := task.(*keyedRun)
+	return !keyed && claimOf(task) == nil
 }
 
 func checkHandler(handler RejectionHandler) error {
