@@ -66,7 +66,7 @@ func TestScreenshots(t *testing.T) {
 	few.do(chromedp.MouseEvent("mouseMoved", 0, 0))
 	time.Sleep(time.Minute) // fills the charts
 
-	save(few, "dashboard", "light", 1360, 820)
+	save(few, "dashboard", "light", 1360, 780)
 	save(many, "many-light", "light", 1360, 900)
 	save(many, "many-narrow-dark", "dark", 380, 900)
 	save(one, "one-narrow", "light", 380, 2000)

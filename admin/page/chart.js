@@ -19,8 +19,10 @@ const xOf = (time, { start, end }) => (((time - start) / (end - start)) * 1000).
 
 class Plot {
   #lines;
+  #leastTop;
 
-  constructor(svg, series) {
+  constructor(svg, series, format) {
+    this.#leastTop = format === formatDuration ? 2000 : 2; // so that the middle of the scale is one unit
     // The first series is filled, and drawn over the others.
     const area = addPath(svg, `area ${series[0].style}`);
     this.#lines = series.toReversed().map((one) => ({ ...one, line: addPath(svg, `line ${one.style}`) }));
@@ -30,7 +32,7 @@ class Plot {
   // draw returns the value at the top edge.
   draw(frame) {
     const peak = ({ key }) => frame.samples.reduce((most, sample) => (sample[key] > most ? sample[key] : most), 0);
-    const data = Math.max(2, ...this.#lines.filter(({ style }) => style !== "limit").map(peak));
+    const data = Math.max(this.#leastTop, ...this.#lines.filter(({ style }) => style !== "limit").map(peak));
     // A limit that is far off would flatten the rest, and is left to the legend.
     const top = roundUp(Math.max(...this.#lines.map(peak).filter((value) => value <= 8 * data), data));
 
@@ -43,6 +45,7 @@ class Plot {
         if (visible) runs.at(-1).push([xOf(sample.time, frame), (100 - (sample[key] / top) * 100).toFixed(1)]);
         drawing = visible;
       }
+      line.classList.toggle("flat", peak({ key }) === 0);
       line.setAttribute("d", runs.map((run) => `M${run.join("L")}h0`).join("")); // h0 makes a lone point a dot
       area?.setAttribute("d", runs.map((run) => `M${run[0][0]},100L${run.join("L")}V100Z`).join(""));
     }
@@ -58,7 +61,7 @@ class Tile {
 
   constructor(spec) {
     this.#spec = spec;
-    this.#plot = new Plot(this.element.querySelector("svg"), [spec]);
+    this.#plot = new Plot(this.element.querySelector("svg"), [spec], spec.format);
     setText(this.element.querySelector(".label"), spec.label);
   }
 
@@ -85,7 +88,7 @@ class Chart {
     const svg = this.element.querySelector("svg");
     addPath(svg, "grid").setAttribute("d", "M0,0H1000M0,50H1000M0,100H1000");
     this.#format = format;
-    this.#plot = new Plot(svg, series);
+    this.#plot = new Plot(svg, series, format);
     this.#cursor = addPath(svg, "cursor");
     setText(this.element.querySelector("h3"), title);
     setText(this.element.querySelector("small"), unit);

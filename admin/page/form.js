@@ -44,7 +44,6 @@ class Field {
       this.complain("");
       this.#mark();
     });
-    this.#input.addEventListener("blur", () => this.edited || this.revert());
   }
 
   get #shown() {

@@ -5,7 +5,7 @@ const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignif
 const exact = new Intl.NumberFormat("en");
 
 const formatCount = (n) => (n < 1e5 ? exact : compact).format(n);
-const formatRate = (n) => compact.format(n);
+const formatRate = (n) => compact.format(n < 100 ? n.toPrecision(2) : n);
 const formatClock = (millis) => new Date(millis).toLocaleTimeString();
 const plural = (n, noun) => `${exact.format(n)} ${noun}${n === 1 ? "" : "s"}`;
 

@@ -105,6 +105,7 @@ async function poll() {
   setTimeout(poll, Math.max(POLL_MILLIS / 2, askedAt + POLL_MILLIS - performance.now()));
 }
 
+for (const { label } of TILES) append(byID("columns"), "span", { textContent: label });
 byID("filter").addEventListener("input", () => filterPools(false));
 byID("troubled").addEventListener("input", () => filterPools(false));
 byID("span").addEventListener("input", showPools);

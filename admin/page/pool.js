@@ -8,7 +8,7 @@ const TILES = [
   { ...series("active", "Active workers", "blue"), format: formatCount, suffix: (sample) => outOf(sample.max) },
   { ...series("queued", "Queued", "amber"), format: formatCount, suffix: (sample) => outOf(sample.capacity) },
   { ...series("completed", "Completed", "teal"), format: formatRate, suffix: () => "/s" },
-  { ...series("shed", "Rejected, dropped", "red"), format: formatRate, suffix: () => "/s" },
+  { ...series("shed", "Rejections", "red"), format: formatRate, suffix: () => "/s" },
   { ...series("queueWait99", "Queue wait p99", "violet"), format: formatDuration },
   { ...series("runTime99", "Run time p99", "violet"), format: formatDuration },
 ];
@@ -76,7 +76,7 @@ class PoolView {
     const end = this.history.samples.at(-1).time;
     this.#frame = { start: end - span, end, stats, samples: this.history.samples.filter(({ time }) => time >= end - span) };
     setBadge(this.element.querySelector(".health"), this.health.text, this.health.tone);
-    setText(this.element.querySelector(".kind"), stats.kind === "pool" ? stats.policy : `${stats.kind} · ${stats.policy}`);
+    setText(this.element.querySelector(".kind"), stats.kind === "pool" ? "" : stats.kind);
     this.element.querySelector(".duplicate").hidden = !duplicate;
     for (const tile of this.#tiles) tile.write(this.#frame.samples.at(-1));
     this.draw();
