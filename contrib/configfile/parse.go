@@ -193,7 +193,7 @@ func setValue(field reflect.Value, node *yaml.Node) (err error) {
 	case encoding.TextUnmarshaler:
 		return target.UnmarshalText([]byte(text))
 	case *int:
-		if *target, err = strconv.Atoi(text); errors.Is(err, strconv.ErrRange) {
+		if *target, err = strconv.Atoi(strings.ReplaceAll(text, "_", "")); errors.Is(err, strconv.ErrRange) {
 			return fmt.Errorf("%q is out of range", text)
 		} else if err != nil {
 			return fmt.Errorf("%q is not a whole number in plain digits", text)

@@ -52,6 +52,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"trailing blanks":    with("\n", " \t\n"),
 		"document markers":   "---\n" + clean + "---\n",
 		"quoted":             with(": 200", `: "200"`, ": 10", ": '10'", "true", `"True"`),
+		"digit groups":       with(": 200", ": 2_00"),
 		"leading zero":       with(": 200", ": 0200", ": 10", ": 010"),
 		"other spellings":    with("caller-runs", "CallerRunsPolicy", ": 10", ": 10s", "true", "yes"),
 		"JSON":               `{"pools": {"cart": {"core-size": 20, "max-size": 200, "keep-alive-time": 10, "policy": "CallerRuns", "eager-growth": true}}}`,

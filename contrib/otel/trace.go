@@ -3,6 +3,7 @@ package executorotel
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"go.opentelemetry.io/otel"
@@ -76,13 +77,15 @@ func after(ctx context.Context, _ executor.TaskInfo, err error) {
 	if err == nil || !span.IsRecording() {
 		return
 	}
-	// RecordError would pass on text that is not UTF-8, which OTLP does not allow.
-	message, kind := census.Escape(err.Error()), semconv.ErrorType(err)
+	// RecordError would pass on text that is not UTF-8, which OTLP does not allow. Sprint copes with a nil
+	// pointer that was returned as an error.
+	message := census.Escape(fmt.Sprint(err))
+	span.SetStatus(codes.Error, message)
+	kind := semconv.ErrorType(err)
 	exception := []attribute.KeyValue{semconv.ExceptionType(kind.Value.AsString()), semconv.ExceptionMessage(message)}
 	if panicked := (*executor.PanicError)(nil); errors.As(err, &panicked) {
 		exception = append(exception, semconv.ExceptionStacktrace(string(panicked.Stack)))
 	}
 	span.AddEvent("exception", trace.WithAttributes(exception...))
 	span.SetAttributes(kind)
-	span.SetStatus(codes.Error, message)
 }

@@ -61,10 +61,11 @@ func TestSpanRecordsFailure(t *testing.T) {
 		task          func(context.Context) error
 		message, kind string
 	}{
-		"error":     {sleep(0, errors.New("no stock")), "no stock", "*errors.errorString"},
-		"not UTF-8": {sleep(0, errors.New("caf\xe9")), `caf\xe9`, "*errors.errorString"},
-		"panic":     {func(context.Context) error { panic("boom") }, "boom", "*executor.PanicError"},
-		"Goexit":    {func(context.Context) error { runtime.Goexit(); return nil }, "Goexit", "*errors.errorString"},
+		"error":       {sleep(0, errors.New("no stock")), "no stock", "*errors.errorString"},
+		"not UTF-8":   {sleep(0, errors.New("caf\xe9")), `caf\xe9`, "*errors.errorString"},
+		"nil pointer": {sleep(0, (*time.ParseError)(nil)), "<nil>", "*time.ParseError"},
+		"panic":       {func(context.Context) error { panic("boom") }, "boom", "*executor.PanicError"},
+		"Goexit":      {func(context.Context) error { runtime.Goexit(); return nil }, "Goexit", "*errors.errorString"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			ctx, hooks, spans := traced(t)

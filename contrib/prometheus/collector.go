@@ -33,7 +33,7 @@ type bucket struct {
 type Option func(*Collector)
 
 // WithBuckets sets the upper bounds of both histograms' buckets. Each must be one of
-// [executor.HistogramBounds], or NewCollector panics. The default is 1, 5, 20, 100 and 500 ms, 2 s and
+// [executor.HistogramBounds], or NewCollector panics. The default is 1, 10, 50 and 200 ms, 1 s and
 // 10 s. Each bound adds two series to every pool.
 func WithBuckets(bounds ...time.Duration) Option {
 	return func(c *Collector) {
@@ -60,7 +60,7 @@ func NewCollector(pools func() []executor.Managed, opts ...Option) *Collector {
 	}
 	const ms, s = time.Millisecond, time.Second
 	c := &Collector{pools: pools}
-	WithBuckets(ms, 5*ms, 20*ms, 100*ms, 500*ms, 2*s, 10*s)(c)
+	WithBuckets(ms, 10*ms, 50*ms, 200*ms, s, 10*s)(c)
 	for _, opt := range opts {
 		opt(c)
 	}
@@ -93,20 +93,18 @@ func (c *Collector) Collect(ch chan<- prometheus.Metric) {
 	for _, p := range pools {
 		ch <- prometheus.MustNewConstMetric(infoDesc, prometheus.GaugeValue, 1, p.Name, p.Kind, p.State.String(), p.Queue, p.Policy)
 	}
-	for i := range scalars {
-		m, samples := &scalars[i], make([]sample, len(pools))
-		for j, p := range pools {
-			if m.kind == "" || m.kind == p.Kind {
-				samples[j] = sample{m, p.labels, m.read(p.stats)}
-				ch <- &samples[j]
-			}
+	for _, m := range scalars {
+		if m.counter {
+			collectScalar(ch, m, pools, func(c *dto.Counter, v *float64) { c.Value = v })
+		} else {
+			collectScalar(ch, m, pools, func(g *dto.Gauge, v *float64) { g.Value = v })
 		}
 	}
 	for _, p := range pools {
-		ch <- &histogram{queueWaitDesc, p.labels, &p.QueueWait, c.buckets}
+		ch <- c.histogram(queueWaitDesc, p.labels, &p.QueueWait)
 	}
 	for _, p := range pools {
-		ch <- &histogram{runTimeDesc, p.labels, &p.RunTime, c.buckets}
+		ch <- c.histogram(runTimeDesc, p.labels, &p.RunTime)
 	}
 }
 
@@ -115,53 +113,62 @@ type labelled struct {
 	labels []*dto.LabelPair
 }
 
-// A sample is a gauge or a counter. The library's constant metrics would do, but they build the labels
-// anew for each series.
-type sample struct {
-	*scalar
+// A series is a metric that is ready to encode. The library's constant metrics would do, but they build
+// their labels anew for each series, and their buckets on the registry's goroutine.
+type series[T dto.Gauge | dto.Counter | dto.Histogram] struct {
+	desc   *prometheus.Desc
 	labels []*dto.LabelPair
-	value  float64
+	value  float64 // for data to point to
+	data   T
 }
 
-func (s *sample) Desc() *prometheus.Desc { return s.desc }
+func (s *series[T]) Desc() *prometheus.Desc { return s.desc }
 
-func (s *sample) Write(out *dto.Metric) error {
-	if out.Label = s.labels; s.counter {
-		out.Counter = &dto.Counter{Value: &s.value}
-	} else {
-		out.Gauge = &dto.Gauge{Value: &s.value}
+func (s *series[T]) Write(out *dto.Metric) error {
+	out.Label = s.labels
+	switch data := any(&s.data).(type) {
+	case *dto.Gauge:
+		out.Gauge = data
+	case *dto.Counter:
+		out.Counter = data
+	case *dto.Histogram:
+		out.Histogram = data
 	}
 	return nil
 }
 
-type histogram struct {
-	desc    *prometheus.Desc
-	labels  []*dto.LabelPair
-	source  *executor.Histogram
-	buckets []bucket
+func collectScalar[T dto.Gauge | dto.Counter](ch chan<- prometheus.Metric, m scalar, pools []labelled, set func(*T, *float64)) {
+	all := make([]series[T], len(pools))
+	for i, p := range pools {
+		if m.kind == "" || m.kind == p.Kind {
+			s := &all[i]
+			s.desc, s.labels, s.value = m.desc, p.labels, m.read(p.stats)
+			set(&s.data, &s.value)
+			ch <- s
+		}
+	}
 }
 
-func (h *histogram) Desc() *prometheus.Desc { return h.desc }
-
-func (h *histogram) Write(out *dto.Metric) error {
+func (c *Collector) histogram(desc *prometheus.Desc, labels []*dto.LabelPair, source *executor.Histogram) prometheus.Metric {
 	cells := make([]struct {
 		bucket dto.Bucket
 		bound  float64
 		count  uint64
-	}, len(h.buckets))
+	}, len(c.buckets))
 	buckets := make([]*dto.Bucket, len(cells))
 	var total uint64
 	next := 0
-	for i, b := range h.buckets {
+	for i, b := range c.buckets {
 		for ; next <= b.last; next++ {
-			total += h.source.Buckets[next]
+			total += source.Buckets[next]
 		}
 		cell := &cells[i]
 		cell.bound, cell.count = b.seconds, total
 		cell.bucket.UpperBound, cell.bucket.CumulativeCount = &cell.bound, &cell.count
 		buckets[i] = &cell.bucket
 	}
-	out.Label = h.labels
-	out.Histogram = &dto.Histogram{SampleCount: &h.source.Count, SampleSum: &h.source.Seconds, Bucket: buckets}
-	return nil
+	return &series[dto.Histogram]{
+		desc: desc, labels: labels,
+		data: dto.Histogram{SampleCount: &source.Count, SampleSum: &source.Seconds, Bucket: buckets},
+	}
 }

@@ -88,8 +88,8 @@ func TestABusyPool(t *testing.T) {
 			executor.WithErrorHandler(func(context.Context, error) {}))
 		require.NoError(t, err)
 		defer pool.Close()
-		require.NoError(t, pool.Go(t.Context(), sleep(20*time.Millisecond, nil)))
-		require.NoError(t, pool.Go(t.Context(), sleep(980*time.Millisecond, errors.New("failed"))))
+		require.NoError(t, pool.Go(t.Context(), sleep(50*time.Millisecond, nil)))
+		require.NoError(t, pool.Go(t.Context(), sleep(950*time.Millisecond, errors.New("failed"))))
 		require.NoError(t, pool.Go(t.Context(), sleep(time.Hour, nil)))
 		require.ErrorIs(t, pool.Go(t.Context(), sleep(0, nil)), executor.ErrRejected)
 		time.Sleep(61 * time.Second)
@@ -101,10 +101,10 @@ func TestABusyPool(t *testing.T) {
 			tasks_rejected_total{pool="p"} 1
 			saturations_total{pool="p"} 1
 			longest_running_seconds{pool="p"} 60
-			run_seconds_bucket{pool="p",le="0.005"} 0
-			run_seconds_bucket{pool="p",le="0.02"} 1
-			run_seconds_bucket{pool="p",le="0.5"} 1
-			run_seconds_bucket{pool="p",le="2"} 2
+			run_seconds_bucket{pool="p",le="0.01"} 0
+			run_seconds_bucket{pool="p",le="0.05"} 1
+			run_seconds_bucket{pool="p",le="0.2"} 1
+			run_seconds_bucket{pool="p",le="1"} 2
 			run_seconds_sum{pool="p"} 1
 			queue_wait_seconds_bucket{pool="p",le="0.001"} 1
 			queue_wait_seconds_count{pool="p"} 3`)
@@ -126,7 +126,7 @@ func (f fixedStats) Stats() executor.Stats { return f.stats }
 
 func TestEachSeriesHasItsOwnField(t *testing.T) {
 	s := executor.Stats{
-		Name: "p", Kind: "work-stealing", Workers: 1, ActiveWorkers: 2, CoreWorkers: 3, MaxWorkers: 4, LargestWorkers: 5, Queued: 6,
+		Name: "p", Kind: "work-stealing", Workers: 1, ActiveWorkers: 2, CoreWorkers: 3, MaxWorkers: 4, Queued: 6,
 		Blocked: 7, Forked: 8, QueueCapacity: 9, Submitted: 10, Completed: 11, Failed: 12, CallerRan: 13, Rejected: 14, Discarded: 15, Saturated: 16,
 	}
 	assertLines(t, scrape(t, collect(fixedStats{stats: s}, fixedStats{stats: executor.Stats{Name: "s", Kind: "scheduled", MissedTicks: 17}})), `
@@ -134,7 +134,6 @@ func TestEachSeriesHasItsOwnField(t *testing.T) {
 		workers_active{pool="p"} 2
 		workers_core{pool="p"} 3
 		workers_max{pool="p"} 4
-		workers_largest{pool="p"} 5
 		tasks_queued{pool="p"} 6
 		tasks_blocked{pool="p"} 7
 		tasks_forked{pool="p"} 8

@@ -50,8 +50,6 @@ var scalars = []scalar{
 		func(s *stats) float64 { return float64(s.CoreWorkers) }),
 	gauge("workers_max", "The limit on workers.",
 		func(s *stats) float64 { return float64(s.MaxWorkers) }),
-	gauge("workers_largest", "The most workers there have been at once.",
-		func(s *stats) float64 { return float64(s.LargestWorkers) }),
 	gauge("tasks_queued", "Tasks in the queue.",
 		func(s *stats) float64 { return float64(s.Queued) }),
 	gauge("tasks_blocked", "Submissions that wait for room in the queue.",
