@@ -98,10 +98,15 @@ func (p *Pool) TryExecute(ctx context.Context, task Task) error {
 	if err := contextError(ctx); err != nil {
 		return err
 	}
-	if p.offer(rejected(ctx, task)) {
-		return nil
+	ctx, task, err := p.takeBack(ctx, task)
+	if err != nil {
+		return err
 	}
-	return p.refusal()
+	if !p.offer(ctx, task) {
+		return p.refusal()
+	}
+	readmitted(task)
+	return nil
 }
 
 func (p *Pool) offer(ctx context.Context, task Task) bool {

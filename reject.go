@@ -63,7 +63,10 @@ func (policy Policy) Reject(ctx context.Context, pool *Pool, task Task) error {
 	if err := checkTask(ctx, task); err != nil {
 		return err
 	}
-	ctx, task = rejected(ctx, task)
+	ctx, task, err := pool.takeBack(ctx, task)
+	if err != nil {
+		return err
+	}
 	switch policy {
 	case CallerRuns:
 		return pool.runOnCaller(ctx, task)
@@ -74,12 +77,16 @@ func (policy Policy) Reject(ctx context.Context, pool *Pool, task Task) error {
 		pool.Drop(ctx, task, nil)
 		return nil
 	case DiscardOldest:
-		return pool.displaceOldest(ctx, task)
+		err = pool.displaceOldest(ctx, task)
 	case Block:
-		return pool.block(ctx, task)
+		err = pool.block(ctx, task)
 	default:
 		return pool.refusal()
 	}
+	if err == nil {
+		readmitted(task)
+	}
+	return err
 }
 
 // Retry returns a handler that tries to admit the task up to attempts more times, each after a pause,
@@ -179,12 +186,22 @@ func rejected(ctx context.Context, task Task) (context.Context, Task) {
 	return ctx, task
 }
 
+// takeBack is rejected for a pool that is asked to take the task, and may not be the one that refused it.
+func (p *Pool) takeBack(ctx context.Context, task Task) (context.Context, Task, error) {
+	ctx, task = rejected(ctx, task)
+	if run, ok := task.(*scheduledRun); ok && run.Value.pool != p {
+		return nil, nil, errors.New("executor: a scheduled task cannot move to another pool")
+	}
+	return ctx, task, nil
+}
+
 func (p *Pool) reject(ctx context.Context, task Task) (err error) {
 	p.counts.saturated.Add(1)
 	handler := p.settings.Load().handler
 	if policy, ok := handler.(Policy); ok {
 		return policy.Reject(ctx, p, task)
 	}
+	defer handlerReturned(task)
 	if own := userTask(task); identity.Of(own) != identity.Of(task) {
 		ctx, task = context.WithValue(ctx, rejectionKey{}, &Item{task: task, ctx: ctx}), own
 	}

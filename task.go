@@ -57,7 +57,7 @@ func checkTask(ctx context.Context, task Task) error {
 func userTask(task Task) Task {
 	switch t := task.(type) {
 	case *scheduledRun:
-		return t.Value.task
+		return t.ownTask()
 	case *keyedRun:
 		return t.task
 	}
