@@ -1,7 +1,6 @@
 package queuetest_test
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"testing"
@@ -48,46 +47,18 @@ type plain struct{ queue }
 // wrapped keeps SetCap and Evict.
 type wrapped struct{ *executor.Queue }
 
-type job struct {
-	executor.Task
-	rank int
-}
-
-type rankKey struct{}
-
+// The root package runs the suite on the built-in queues.
 func TestConformingQueues(t *testing.T) {
-	byTask := func(a, b item) int { return cmp.Compare(a.Task().(job).rank, b.Task().(job).rank) }
-	rankTask := func(ctx context.Context, n int, task executor.Task) item {
-		return executor.NewItem(ctx, job{task, n * 7 % 5})
-	}
-	byContext := func(a, b item) int {
-		return cmp.Compare(a.Context().Value(rankKey{}).(int), b.Context().Value(rankKey{}).(int))
-	}
-	rankContext := func(ctx context.Context, n int, task executor.Task) item {
-		return executor.NewItem(context.WithValue(ctx, rankKey{}, -n%13), task)
-	}
-	for name, tt := range map[string]struct {
-		newQueue func() queue
-		newItem  queuetest.ItemFunc
-	}{
-		"linked 1":            {func() queue { return executor.NewLinkedQueue(1) }, nil},
-		"linked 1000":         {func() queue { return executor.NewLinkedQueue(1000) }, nil},
-		"linked unbounded":    {func() queue { return executor.NewLinkedQueue(executor.Unbounded) }, nil},
-		"synchronous":         {func() queue { return executor.NewSynchronousQueue() }, nil},
-		"fair synchronous":    {func() queue { return executor.NewFairSynchronousQueue() }, nil},
-		"delay 1":             {func() queue { return executor.NewDelayQueue(1) }, nil},
-		"delay 500":           {func() queue { return executor.NewDelayQueue(500) }, nil},
-		"priority by task":    {func() queue { return executor.NewPriorityQueue(400, byTask) }, rankTask},
-		"priority by context": {func() queue { return executor.NewPriorityQueue(5, byContext) }, rankContext},
-		"storage":             {func() queue { return executor.NewQueue(8, new(stack)) }, nil},
-		"plain linked":        {func() queue { return plain{executor.NewLinkedQueue(3)} }, nil},
-		"plain unbounded":     {func() queue { return plain{executor.NewLinkedQueue(executor.Unbounded)} }, nil},
-		"plain synchronous":   {func() queue { return plain{executor.NewSynchronousQueue()} }, nil},
-		"plain delay":         {func() queue { return plain{executor.NewDelayQueue(4)} }, nil},
-		"wrapped storage":     {func() queue { return wrapped{executor.NewQueue(30, new(stack))} }, nil},
+	for name, newQueue := range map[string]func() queue{
+		"storage":           func() queue { return executor.NewQueue(8, new(stack)) },
+		"plain linked":      func() queue { return plain{executor.NewLinkedQueue(3)} },
+		"plain unbounded":   func() queue { return plain{executor.NewLinkedQueue(executor.Unbounded)} },
+		"plain synchronous": func() queue { return plain{executor.NewSynchronousQueue()} },
+		"plain delay":       func() queue { return plain{executor.NewDelayQueue(4)} },
+		"wrapped storage":   func() queue { return wrapped{executor.NewQueue(30, new(stack))} },
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { require.NoError(t, queuetest.TestQueue(tt.newQueue, tt.newItem)) })
+			synctest.Test(t, func(t *testing.T) { require.NoError(t, queuetest.TestQueue(newQueue, nil)) })
 		})
 	}
 }
@@ -100,6 +71,8 @@ func TestNilArguments(t *testing.T) {
 	require.EqualError(t, queuetest.TestQueue(nil, nil), "queuetest: newQueue is nil")
 	require.ErrorContains(t, queuetest.TestQueue(func() queue { return nil }, nil), "newQueue returned nil")
 }
+
+type markKey struct{}
 
 // Each of these has one fault.
 type (
@@ -175,7 +148,7 @@ func (q ignoresContext) Take(context.Context) (item, error) { return q.Queue.Tak
 
 func (q repeatsOneInMany) Put(ctx context.Context, it item) error {
 	err := q.Queue.Put(ctx, it)
-	if it.Context().Value(rankKey{}) == 1202 {
+	if it.Context().Value(markKey{}) == 1202 {
 		return q.Queue.Put(ctx, it)
 	}
 	return err
@@ -189,7 +162,7 @@ func (s *keepsSlots) Pop() (it item) {
 func TestBrokenQueues(t *testing.T) {
 	linked := func() wrapped { return wrapped{executor.NewLinkedQueue(8)} }
 	numbered := func(ctx context.Context, n int, task executor.Task) item {
-		return executor.NewItem(context.WithValue(ctx, rankKey{}, n), task)
+		return executor.NewItem(context.WithValue(ctx, markKey{}, n), task)
 	}
 	var released context.Context
 	for want, newQueue := range map[string]func() queue{

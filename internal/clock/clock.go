@@ -21,11 +21,24 @@ func Now() Instant { return Instant(time.Since(origin)) }
 // At returns the instant of t.
 func At(t time.Time) Instant {
 	if t.Round(0) == t { //nolint:staticcheck // == is the test for a monotonic reading
-		// The wall clock may have been set since origin, so measure from the present.
-		left := time.Until(t)
-		return Now().Add(max(left, math.MinInt64/2))
+		return Instant(max(t.Add(-wallStep()).Sub(origin), math.MinInt64/2))
 	}
 	return Instant(t.Sub(origin))
+}
+
+// wallStep returns how far the wall clock has been set forward since origin. The two clocks are not read
+// at one instant, so it drops that jitter, which would give equal times different instants.
+func wallStep() time.Duration {
+	read := func() time.Duration {
+		now := time.Now()
+		return now.Round(0).Sub(origin) - now.Sub(origin)
+	}
+	// A pause between the clocks lowers a reading, and is all but never in three.
+	step := max(read(), read(), read()).Truncate(time.Millisecond)
+	if step < 0 {
+		step -= time.Millisecond // late rather than early
+	}
+	return step
 }
 
 // Add returns i+d, or Never if that is too late to represent.
