@@ -231,9 +231,10 @@ func (p *Pool) refusalLocked() error {
 	if p.state != Running {
 		reason = ErrShutdown
 	}
+	workers, active := p.censusLocked()
 	return &refusal{
 		reason: reason, name: p.settings.Load().name, state: p.state,
-		workers: p.workers, max: p.max, active: p.activeLocked(), queued: p.queuedLocked(), limit: p.queue.Cap(),
+		workers: workers, max: p.max, active: active, queued: p.queuedLocked(), limit: p.queue.Cap(),
 	}
 }
 

@@ -74,8 +74,14 @@ func (t *tally) add(w *worker) {
 	t.completed += w.completed.Load()
 }
 
-func (p *Pool) activeLocked() int {
-	return max(0, p.workers-p.lent-p.spareLocked()-p.stalledLocked())
+// censusLocked counts the workers as a user sees them, with those that are about to start.
+func (p *Pool) censusLocked() (workers, active int) {
+	workers, active = p.sizeLocked()-p.stalledLocked(), max(0, p.workers-p.lent-p.spareLocked()-p.stalledLocked())
+	if p.thieves != nil {
+		// Workers asleep in a join, and those that stand in for them, share their places.
+		return min(workers, p.max), min(active, p.max)
+	}
+	return workers, active
 }
 
 // Stats returns a reading of the pool. Its cost grows with the number of workers.
@@ -88,11 +94,7 @@ func (p *Pool) Stats() Stats {
 	s.Name, s.Kind, s.State, s.KeepAlive = settings.name, settings.kind, p.state, settings.keepAlive
 	s.Queue, s.Policy = queueKind(p.queue), settings.policyName
 	s.CoreWorkers, s.MaxWorkers = p.core, p.max
-	s.Workers, s.ActiveWorkers = p.sizeLocked()-p.stalledLocked(), p.activeLocked()
-	if p.thieves != nil {
-		// Workers asleep in a join, and those that stand in for them, share their places.
-		s.Workers, s.ActiveWorkers = min(s.Workers, p.max), min(s.ActiveWorkers, p.max)
-	}
+	s.Workers, s.ActiveWorkers = p.censusLocked()
 	p.largest = max(p.largest, s.Workers) // which counts those that are about to start
 	s.LargestWorkers = p.largest
 	s.Utilization = min(1, float64(s.ActiveWorkers)/float64(p.max))
