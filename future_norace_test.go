@@ -1,0 +1,5 @@
+//go:build !race
+
+package executor_test
+
+const futRace = false
