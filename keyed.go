@@ -44,7 +44,8 @@ func NewKeyed[K comparable](exec Executor, limit int) *Keyed[K] {
 }
 
 // For returns an executor that runs its tasks under key, for [Submit] and the other helpers. A task that
-// waits for such a future does not lend its worker.
+// waits for such a future does not lend its worker. Cancel frees a place behind the key at once, but one
+// in the executor's queue only when a worker reaches it.
 func (k *Keyed[K]) For(key K) Executor { return keyExecutor[K]{k, key} }
 
 type keyExecutor[K comparable] struct {

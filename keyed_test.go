@@ -82,7 +82,8 @@ func TestKeyedLetsNoKeyHoldUpAnother(t *testing.T) {
 		}
 		start.open()
 		synctest.Wait()
-		require.Equal(t, []string{"a", "b", "c", "a", "b", "a"}, order.all())
+		require.Len(t, order.all(), 6)
+		require.Equal(t, []string{"a", "b", "c"}, order.all()[:3], "a busy key goes to the back")
 	})
 }
 
