@@ -89,8 +89,10 @@ func (t *contextTree) registerAndUnlock(h *hub, root context.Context, teller *sc
 		tie.bubbled = watched.custom && inBubble()
 	}
 	t.mu.Lock()
-	h.tie = tie
 	gone := t.hubs[h.key] != h
+	if !gone {
+		h.tie = tie
+	}
 	t.mu.Unlock()
 	if gone {
 		tie.release()
@@ -108,9 +110,17 @@ func (h *hub) fire() {
 	t := h.tree
 	t.mu.Lock()
 	if t.hubs[h.key] == h {
-		delete(t.hubs, h.key)
+		h.dropLocked()
 	}
 	t.fireAndUnlock(&h.subscriptions)
+}
+
+// dropLocked forgets the hub, and returns its tie. A hub below may still point to it, and must not keep
+// those above through it.
+func (h *hub) dropLocked() (cut tie) {
+	delete(h.tree.hubs, h.key)
+	cut, h.tie = h.tie, tie{}
+	return cut
 }
 
 // watchedRoot's AfterFunc is called only if package context does not recognise the root as its own, and
@@ -174,7 +184,7 @@ func (t *contextTree) sweep(final bool) {
 	var kept map[hubKey]*hub // a new map, because a map never shrinks
 	for key, h := range t.hubs {
 		if h.unusedLocked(final) {
-			unused = append(unused, h.tie)
+			unused = append(unused, h.dropLocked())
 			continue
 		}
 		if kept == nil {
@@ -205,8 +215,8 @@ func (tie tie) undo(final bool) {
 		h := tie.above
 		h.tree.mu.Lock()
 		unused := h.tree.hubs[h.key] == h && h.unusedLocked(final)
-		if tie = h.tie; unused {
-			delete(h.tree.hubs, h.key)
+		if unused {
+			tie = h.dropLocked()
 		}
 		h.tree.mu.Unlock()
 		if !unused {

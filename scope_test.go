@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
@@ -373,7 +374,7 @@ func futStaysSmall(t *testing.T, rounds int, round func()) {
 		}
 		grown = liveHeap() - before
 	}
-	require.Less(t, grown, int64(futSlack))
+	assert.Less(t, grown, int64(futSlack))
 }
 
 const futSlack = 200 << 10

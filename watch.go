@@ -2,7 +2,8 @@ package executor
 
 import "context"
 
-// A watch drops a ticket whose context ends before it starts.
+// A watch drops a ticket whose context ends before it starts. It may share an allocation with the
+// ticket's scope, so once spent it lets go of the context, or each task would keep its parent.
 type watch struct {
 	sub    subscription
 	ticket *ticket
@@ -11,7 +12,11 @@ type watch struct {
 	stop   func() bool  // stands in for the tree
 }
 
-func (w *watch) contextEnded() { w.ticket.abort(endOf(w.ctx), false) }
+func (w *watch) contextEnded() {
+	err := endOf(w.ctx)
+	w.ctx = nil
+	w.ticket.abort(err, false)
+}
 
 func needsWatch(ctx context.Context, p *Pool) bool {
 	if p == nil {
@@ -56,11 +61,10 @@ func (t *ticket) unwatch() {
 }
 
 func (w *watch) release() {
-	if w.tree != nil {
-		w.tree.unsubscribe(&w.sub)
-	} else {
-		w.stop()
+	if w.tree != nil && w.tree.unsubscribe(&w.sub) || w.tree == nil && w.stop() {
+		w.ctx = nil // otherwise contextEnded has it
 	}
+	w.stop = nil
 }
 
 // watchFork arms the watch that a fork goes without until somebody waits for it in the ordinary way.
