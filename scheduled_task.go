@@ -171,9 +171,10 @@ func (r *scheduledRun) finish(err error) {
 			v.pool.contexts.unsubscribe(&d.sub)
 		}
 		d.mu.Lock()
+		defer d.mu.Unlock()
 		d.openLocked()
-		d.mu.Unlock()
 	}
+	v.task = nil
 }
 
 // runOn runs a schedule that has been claimed for w, unless it has ended meanwhile.
