@@ -226,7 +226,7 @@ func outlasts(task, waiter context.Context) bool {
 // goroutine, so with one it stays here.
 func (w *worker) runLent(t *ticket, aside bool) {
 	switch {
-	case w.startWith.factory != nil:
+	case !w.guest && w.startWith.factory != nil:
 		w.runMarked(t) // a near mark is quicker to find
 	case aside:
 		finished := make(chan struct{})

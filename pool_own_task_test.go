@@ -174,3 +174,29 @@ func TestPoolWalksATreeOfTasks(t *testing.T) {
 	require.Positive(t, s.Saturated, "the tree outgrew the queue")
 	require.Equal(t, 4, s.LargestWorkers)
 }
+
+// The only worker waits for a task that an outsider runs, which waits for one in the queue.
+func TestPoolCallerRunTaskRunsWhatItWaitsFor(t *testing.T) {
+	callerRuns := executor.WithRejectionHandler(executor.CallerRuns)
+	for name, newPool := range map[string]func(int, ...executor.Option) anyPool{
+		"fixed":     func(n int, opts ...executor.Option) anyPool { return executor.NewFixed(n, opts...) },
+		"scheduled": func(n int, opts ...executor.Option) anyPool { return executor.NewScheduled(n, opts...) },
+		"stealing":  func(n int, opts ...executor.Option) anyPool { return executor.NewWorkStealing(n, opts...) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				p := managed(t, newPool(1, executor.WithQueueCapacity(1), callerRuns))
+				var queued *executor.Future[int]
+				promise, resolve := executor.NewPromise[int]()
+				stage := executor.Then(bg, p, promise, func(ctx context.Context, _ int) (int, error) { return queued.Wait(ctx) })
+				outer := executor.Submit(bg, p, stage.Wait)
+				synctest.Wait()
+				queued = executor.Submit(bg, p, func(context.Context) (int, error) { return 7, nil })
+				resolve(0, nil)
+				got, err := outer.Wait(bg)
+				require.NoError(t, err)
+				require.Equal(t, 7, got)
+			})
+		})
+	}
+}

@@ -286,6 +286,11 @@ func (p *Pool) runOnCaller(ctx context.Context, task Task) error {
 	if host := p.callingWorker(ctx); host != nil {
 		guest.host = host.slotHolder()
 	}
+	if guest.host == nil && p.thieves == nil {
+		// Every worker may be waiting for this task, so it must be able to run what it waits for in turn.
+		// A stealing pool replaces the workers that wait.
+		guest.host = guest
+	}
 
 	p.mu.Lock()
 	if p.state != Running || !runsNow {

@@ -24,7 +24,7 @@ type worker struct {
 	pool *Pool
 	workerIdentity
 	guest bool
-	host  *worker // the worker whose task a guest interrupts, if any
+	host  *worker // the worker whose task a guest interrupts, or the guest that lends its own goroutine
 	deque *deque  // nil unless the pool steals work
 
 	completed, failed atomic.Uint64
