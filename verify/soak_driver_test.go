@@ -118,7 +118,19 @@ func (r *round) group(ctx context.Context, rng *rand.Rand, depth int) {
 		j := r.newJob(rng, viaGroup, depth+1)
 		if jobs = append(jobs, j); oneIn(rng, 4) {
 			child := r.newJob(rng, viaGroup, depth+2)
-			jobs, j.enter = append(jobs, child), func() func() { return func() { g.Go(child.Run) } }
+			late := oneIn(rng, 2) // and so perhaps during a panic or a Goexit
+			jobs, j.enter = append(jobs, child), func() func() {
+				if late {
+					return func() {
+						// If the child runs here and calls Goexit, that replaces the job's own ending.
+						ended := j.reachedEnd.Swap(0)
+						g.Go(child.Run)
+						j.reachedEnd.Store(ended)
+					}
+				}
+				g.Go(child.Run)
+				return func() {}
+			}
 		}
 		g.Go(j.Run)
 	}
