@@ -209,13 +209,22 @@ func (p *Pool) reapLocked() {
 	}
 }
 
+// startClocksLocked starts the keep-alive of the idle workers that have none running, or of all. A worker
+// that falls asleep in a pool no larger than its floor does not read the clock.
+func (p *Pool) startClocksLocked(all bool) {
+	now := clock.Now()
+	for n := p.idle.Front(); n != nil; n = p.idle.After(n) {
+		if w := n.Value; all || w.idleSince == clock.Never {
+			w.idleSince = now
+		}
+	}
+}
+
 func (p *Pool) expiredLocked(w *worker) bool {
 	if p.workers <= p.floor {
 		return false
 	}
-	now := clock.Now()
-	w.idleSince = min(w.idleSince, now)
-	if deadline := w.idleSince.Add(p.settings.Load().keepAlive); deadline > now {
+	if deadline := w.idleSince.Add(p.settings.Load().keepAlive); deadline > clock.Now() {
 		p.reaper.set(min(deadline, clock.Never-1)) // left unset, it would keep the pool from being steady
 		return false
 	}

@@ -1,9 +1,6 @@
 package executor
 
-import (
-	"github.com/executor/executor/internal/clock"
-	"github.com/executor/executor/internal/identity"
-)
+import "github.com/executor/executor/internal/identity"
 
 // Reconfigure applies all the options or, if it returns an error, none. It works in any state. Any
 // setting can change but the queue itself.
@@ -26,12 +23,7 @@ func (p *Pool) Reconfigure(opts ...Option) error {
 	}
 	clocksRunning := p.workers > p.floor
 	p.adoptLocked(&d.settings)
-	now := clock.Now()
-	for n := p.idle.Front(); n != nil; n = p.idle.After(n) {
-		if w := n.Value; !clocksRunning || w.idleSince == clock.Never {
-			w.idleSince = now
-		}
-	}
+	p.startClocksLocked(!clocksRunning)
 	p.reaper.stop()
 	return nil
 }

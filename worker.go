@@ -101,6 +101,9 @@ func (p *Pool) startWorkerLocked() bool {
 	if p.workers >= p.max+p.lent || p.retry.isSet() {
 		return false
 	}
+	if p.workers == p.floor {
+		p.startClocksLocked(false)
+	}
 	w := newWorker(p, false)
 	p.serial++
 	p.workers++
