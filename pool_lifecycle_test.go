@@ -159,6 +159,35 @@ func TestPoolWaitReturnsOnceNothingIsLeft(t *testing.T) {
 	})
 }
 
+// lateContext ends just as a wait begins, after it has called first.
+type lateContext struct {
+	context.Context
+	first func()
+}
+
+func (c lateContext) Done() <-chan struct{} {
+	c.first()
+	return c.Context.Done()
+}
+
+func TestPoolWaitThatSucceedsAsItsContextEndsReturnsNil(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, 1, 1)
+		for range 30 { // select chooses at random
+			r.add(1)
+			ctx, cancel := context.WithCancel(bg)
+			require.NoError(t, r.Wait(lateContext{ctx, func() { r.finishAll(); cancel() }}))
+		}
+	})
+}
+
+func TestPoolIsQuietForItsTerminatedHook(t *testing.T) {
+	p, waited := newPool(t, 1, 1), errStillBlocked
+	require.NoError(t, p.Reconfigure(executor.WithHooks(executor.Hooks{Terminated: func() { waited = p.Wait(bg) }})))
+	require.NoError(t, p.Close())
+	require.NoError(t, waited)
+}
+
 func TestPoolWaitsForATaskThatItsCallerRuns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, 1, 1)

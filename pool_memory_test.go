@@ -2,9 +2,11 @@ package executor_test
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"testing"
 	"testing/synctest"
+	"time"
 	"weak"
 
 	"github.com/stretchr/testify/require"
@@ -128,5 +130,19 @@ func TestPoolRetainsNoTaskOrContextThatItIsDoneWith(t *testing.T) {
 		for i, payload := range payloads {
 			require.Nil(t, payload.Value(), "submission %d", i)
 		}
+	})
+}
+
+func TestPoolLeavesNoTimerThatKeepsItAlive(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := executor.NewFixed(2, executor.WithCoreTimeout(true))
+		for range 5000 { // so fast that the pool samples its timings, until a timer says otherwise
+			require.NoError(t, p.Go(bg, nop))
+		}
+		require.NoError(t, errors.Join(p.Wait(bg), p.Close()))
+		closed := weak.Make(p)
+		time.Sleep(time.Nanosecond) // the runtime lets go of stopped timers when it next looks at them
+		liveHeap()
+		require.Nil(t, closed.Value())
 	})
 }

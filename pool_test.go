@@ -155,6 +155,7 @@ func TestPoolWakesForEachTaskThatFallsDue(t *testing.T) {
 			r.Prestart()
 			for _, hours := range []time.Duration{3, 1, 2} {
 				require.NoError(t, r.Execute(bg, rigDelayed{r.newTask(), time.Now().Add(hours * time.Hour)}))
+				synctest.Wait() // the pool has set its alarm for that one
 			}
 			r.pass(time.Hour - 1)
 			require.Empty(t, r.running())
