@@ -133,8 +133,8 @@ func (p *Pool) withdrawLocked(task Task, to uint32) bool {
 	case c.where == inLine:
 		p.line.bury()
 	default:
-		if heap, ok := p.store.(*delayStore); ok && heap.remove(task) {
-			if heap.len() == 0 {
+		if p.delay != nil && p.delay.remove(task) {
+			if p.delay.len() == 0 {
 				p.due.stop()
 			}
 			break

@@ -237,7 +237,14 @@ func (w *worker) next() bool {
 	if w.deque != nil && w.nextFork() {
 		return true
 	}
-	popped := !p.attention.Load() && p.store.pop(&w.taken)
+	var popped bool
+	switch {
+	case p.attention.Load():
+	case p.delay != nil:
+		popped = p.delay.popSorted(&w.taken)
+	default:
+		popped = p.store.pop(&w.taken)
+	}
 	if popped && beginClaim(w.taken.task) {
 		if p.attention.Load() {
 			p.mu.Lock()

@@ -106,6 +106,7 @@ func newPool(defaults preset, opts []Option) (*Pool, error) {
 		p.builtin, p.store = q, q.store
 		p.fair = q.kind == kindFairSynchronous
 		p.linked, _ = q.store.(*linkedStore)
+		p.delay, _ = q.store.(*delayStore)
 		if !q.giveTo(p) {
 			return nil, invalid("queue", "this %s queue is already in use", q.kind)
 		}

@@ -28,6 +28,7 @@ type Pool struct {
 	queue     BlockingQueue
 	builtin   *Queue       // queue, if it is one of ours
 	linked    *linkedStore // store, if it is that kind
+	delay     *delayStore  // store, if it is that kind
 	thieves   *thieves     // nil unless the pool steals work
 	contexts  *contextTree
 	meter     meter

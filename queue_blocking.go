@@ -228,6 +228,9 @@ func (q *Queue) Evict() (Item, bool) {
 // Delay returns how long it is until the next item is due: zero if it is, or if there is none.
 func (q *Queue) Delay() time.Duration {
 	defer q.unshare(q.share())
+	if delay, ok := q.store.(*delayStore); ok {
+		delay.sort()
+	}
 	if due := q.store.nextDue(); due != alreadyDue {
 		return due.Until()
 	}

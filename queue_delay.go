@@ -6,30 +6,31 @@ import (
 
 	"github.com/executor/executor/internal/clock"
 	"github.com/executor/executor/internal/timeheap"
+	"github.com/executor/executor/internal/tuning"
 )
 
 // NewDelayQueue returns a queue that holds each [Delayed] task until it is due. Any other task is due
 // on arrival. Tasks leave in order of due time, then of arrival. It panics unless capacity is at least
 // 1 or [Unbounded].
 func NewDelayQueue(capacity int) *Queue {
-	return newQueue(kindDelay, &delayStore{now: alreadyDue}, capacity)
+	return newQueue(kindDelay, &delayStore{now: alreadyDue, bound: clock.Never}, capacity)
 }
 
 type delayEntry = timeheap.Entry[delayed]
 
 // delayed is an item in a delay queue. A scheduled task brings its own entry, which is also its
-// handle, so that a timer costs one allocation. Only those entries have a pool.
+// handle, so that a timer costs one allocation. Only those entries have an origin.
 type delayed struct {
 	task    Task
 	ctx     context.Context
-	pool    *Pool
+	origin  *origin
 	details lazy[scheduleDetails]
 	claim   claim
 }
 
 func (it *Item) setFrom(e *delayEntry) {
 	it.task, it.ctx, it.stamp = e.Value.task, e.Value.ctx, e.Value.claim.sampling.at(e.Due)
-	if e.Value.pool != nil {
+	if e.Value.origin != nil {
 		it.task = (*scheduledRun)(e)
 	}
 }
@@ -39,14 +40,26 @@ func delayedItem(e *delayEntry) (it Item) {
 	return it
 }
 
+// A delayStore keeps a few items, and those about to fall due, in a heap, and the rest in a wheel. The
+// owner's lock alone guards the wheel, and busy workers take from the heap without that lock, so the two
+// sides seldom meet.
 type delayStore struct {
+	// The owner's lock guards these.
+	wheel    timeheap.Wheel[delayed]
+	arrivals uint64
+	used     int // places, counting those in freed; a periodic task keeps its own while it runs
+
+	_ tuning.CacheLine
+
+	bound clock.Instant // nothing in the wheel is earlier; written under both locks
+
+	_ tuning.CacheLine
+
 	mu      sync.Mutex
 	heap    timeheap.Heap[delayed]
+	freed   int
 	now     clock.Instant           // the last reading, which spares one for each item of a backlog
 	futures map[*ticket]*delayEntry // so that a cancelled future leaves at once
-
-	// A periodic task keeps its place while it runs. These count all of them, and those in the heap.
-	periodic, periodicQueued int
 }
 
 func (s *delayStore) push(it *Item, limit int) bool {
@@ -60,58 +73,102 @@ func (s *delayStore) push(it *Item, limit int) bool {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.heap.Len()+s.periodic-s.periodicQueued >= limit {
+	if s.used, s.freed = s.used-s.freed, 0; s.used >= limit {
 		return false
 	}
-	if scheduled && run.periodic() {
-		s.periodicQueued++
-		if d := run.Value.details.load(); !d.holdsPlace {
-			d.holdsPlace = true
-			s.periodic++
-		}
-	}
-	e.Value.claim.sampling = it.stamp.sampling()
+	s.enrol(e, it.stamp)
 	if t, ok := it.task.(*ticket); ok {
 		if s.futures == nil {
 			s.futures = make(map[*ticket]*delayEntry)
 		}
 		s.futures[t] = e
 	}
-	s.heap.Push(e)
+	crowded := s.heap.Len() >= tuning.SortedTimers
+	if crowded && s.wheel.Len() == 0 {
+		s.wheel.Start(clock.Now())
+	}
+	if (crowded || s.wheel.Len() > 0) && s.wheel.Add(e) {
+		s.bound = min(s.bound, e.Due)
+	} else {
+		s.heap.Push(e)
+	}
 	return true
 }
 
-func (s *delayStore) firstDueLocked() *delayEntry {
-	e := s.heap.First()
-	if e != nil && e.Due > s.now {
-		if s.now = clock.Now(); e.Due > s.now {
-			return nil
-		}
+// enrol gives a place and a rank to an entry that has none. A periodic task comes back with both.
+func (s *delayStore) enrol(e *delayEntry, submitted stamp) {
+	e.Value.claim.sampling = submitted.sampling()
+	if e.Order == 0 {
+		s.arrivals++
+		e.Order = s.arrivals
+		s.used++
 	}
-	return e
 }
 
-func (s *delayStore) takeLocked(e *delayEntry, it *Item) bool {
-	if e == nil || !s.heap.Remove(e) {
-		return false
+// canStage reports whether stage may stand in for push. The entry would then not be the next to fall due.
+func (s *delayStore) canStage(e *delayEntry, limit int) bool {
+	return e.Due >= s.bound && s.wheel.Len() > 0 && s.used < limit
+}
+
+func (s *delayStore) stage(e *delayEntry, submitted stamp) {
+	s.enrol(e, submitted)
+	s.wheel.Add(e)
+}
+
+// unstage removes a scheduled task from the wheel, unless it is the last one there.
+func (s *delayStore) unstage(e *delayEntry) bool {
+	ok := s.wheel.Len() > 1 && s.wheel.Remove(e)
+	if ok && !e.Value.claim.periodic {
+		s.used--
 	}
-	s.forgetLocked(e)
-	it.setFrom(e)
-	return true
+	return ok
 }
 
 // vacate gives up the place of a periodic task that has ended.
-func (s *delayStore) vacate(d *scheduleDetails) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if d.holdsPlace {
-		s.periodic--
+func (s *delayStore) vacate(e *delayEntry) {
+	if e.Order != 0 {
+		s.used--
+	}
+}
+
+func (s *delayStore) hasPassedLocked(t clock.Instant) bool {
+	if t > s.now {
+		s.now = clock.Now()
+	}
+	return t <= s.now
+}
+
+// advanceLocked turns the wheel until the heap has the first item, or no item is due.
+func (s *delayStore) advanceLocked() {
+	bound := s.wheel.Bound()
+	for ; s.wheel.Len() > 0; bound = s.wheel.Bound() {
+		if e := s.heap.First(); e != nil && e.Due < bound || !s.hasPassedLocked(bound) {
+			break
+		}
+		s.wheel.Advance(&s.heap)
+	}
+	if bound != s.bound { // submitters keep the line in their cache
+		s.bound = bound
+	}
+	s.releaseLocked()
+}
+
+// spillLocked moves everything to the heap, for the rare calls that need all the items in order.
+func (s *delayStore) spillLocked() {
+	s.wheel.Spill(&s.heap)
+	s.bound = clock.Never
+}
+
+func (s *delayStore) releaseLocked() {
+	if s.wheel.Len()+s.heap.Len() == 0 {
+		s.wheel, s.bound = timeheap.Wheel[delayed]{}, clock.Never
+		s.heap.Release()
 	}
 }
 
 func (s *delayStore) forgetLocked(e *delayEntry) {
-	if (*scheduledRun)(e).periodic() {
-		s.periodicQueued--
+	if !e.Value.claim.periodic {
+		s.freed++
 	}
 	if s.futures == nil {
 		return
@@ -123,16 +180,46 @@ func (s *delayStore) forgetLocked(e *delayEntry) {
 	}
 }
 
+func (s *delayStore) takeLocked(e *delayEntry, it *Item) {
+	s.heap.Remove(e)
+	s.forgetLocked(e)
+	it.setFrom(e)
+}
+
+func (s *delayStore) popLocked(it *Item) bool {
+	e := s.heap.First()
+	ok := e != nil && e.Due < s.bound && s.hasPassedLocked(e.Due)
+	if ok {
+		s.takeLocked(e, it)
+	}
+	return ok
+}
+
+// popSorted is pop for a busy worker, which lacks the owner's lock. It fails if the wheel has to turn.
+func (s *delayStore) popSorted(it *Item) bool {
+	s.mu.Lock()
+	ok := s.popLocked(it)
+	s.mu.Unlock()
+	return ok
+}
+
 func (s *delayStore) pop(it *Item) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.takeLocked(s.firstDueLocked(), it)
+	s.advanceLocked()
+	return s.popLocked(it)
 }
 
 func (s *delayStore) evict(it *Item) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.takeLocked(s.heap.Oldest(), it)
+	s.spillLocked()
+	e := s.heap.Oldest()
+	if e != nil {
+		s.takeLocked(e, it)
+		s.releaseLocked()
+	}
+	return e != nil
 }
 
 // remove takes out a scheduled task or a future, and reports whether it was there.
@@ -146,22 +233,41 @@ func (s *delayStore) remove(task Task) bool {
 	case *ticket:
 		e = s.futures[t]
 	}
-	return s.takeLocked(e, new(Item))
+	if e == nil || !s.wheel.Remove(e) && !s.heap.Remove(e) {
+		return false
+	}
+	s.forgetLocked(e)
+	s.releaseLocked()
+	return true
 }
 
 func (s *delayStore) len() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.heap.Len()
+	return s.wheel.Len() + s.heap.Len()
 }
 
+// nextDue may give the time of an item that has been cancelled, unless sort has been called.
 func (s *delayStore) nextDue() clock.Instant {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if e := s.heap.First(); e != nil && e.Due > s.now {
-		return e.Due
+	s.advanceLocked()
+	due := s.bound
+	if e := s.heap.First(); e != nil {
+		due = min(due, e.Due)
+	} else if s.wheel.Len() == 0 {
+		return alreadyDue
 	}
-	return alreadyDue
+	if due <= s.now {
+		return alreadyDue
+	}
+	return due
+}
+
+func (s *delayStore) sort() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.spillLocked()
 }
 
 func (s *delayStore) items() []Item {
@@ -175,12 +281,12 @@ func (s *delayStore) drain() []Item {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	items := s.itemsLocked()
-	s.heap.DeleteFunc(func(*delayEntry) bool { return true })
-	s.futures, s.periodicQueued = nil, 0
+	s.deleteLocked(func(Item) bool { return true })
 	return items
 }
 
 func (s *delayStore) itemsLocked() []Item {
+	s.spillLocked()
 	items := make([]Item, 0, s.heap.Len())
 	for _, e := range s.heap.Sorted() {
 		items = append(items, delayedItem(e))
@@ -191,6 +297,11 @@ func (s *delayStore) itemsLocked() []Item {
 func (s *delayStore) deleteFunc(match func(Item) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.deleteLocked(match)
+}
+
+func (s *delayStore) deleteLocked(match func(Item) bool) {
+	s.spillLocked()
 	s.heap.DeleteFunc(func(e *delayEntry) bool {
 		matched := match(delayedItem(e))
 		if matched {
@@ -198,4 +309,5 @@ func (s *delayStore) deleteFunc(match func(Item) bool) {
 		}
 		return matched
 	})
+	s.releaseLocked()
 }

@@ -189,7 +189,7 @@ func rejected(ctx context.Context, task Task) (context.Context, Task) {
 // takeBack is rejected for a pool that is asked to take the task, and may not be the one that refused it.
 func (p *Pool) takeBack(ctx context.Context, task Task) (context.Context, Task, error) {
 	ctx, task = rejected(ctx, task)
-	if run, ok := task.(*scheduledRun); ok && run.Value.pool != p {
+	if run, ok := task.(*scheduledRun); ok && run.pool() != p {
 		return nil, nil, errors.New("executor: a scheduled task cannot move to another pool")
 	}
 	return ctx, task, nil

@@ -151,8 +151,8 @@ func (p *Pool) drainLocked() []Item {
 // drainQueueLocked appends the queue's tasks to items. It empties the queue in one step: popping them one
 // by one, a busy worker could start a task from behind others that never run.
 func (p *Pool) drainQueueLocked(items []Item) []Item {
-	if heap, ok := p.store.(*delayStore); ok {
-		return append(items, heap.drain()...)
+	if p.delay != nil {
+		return append(items, p.delay.drain()...)
 	}
 	var inOrder []Item
 	if p.linked == nil { // only that kind deletes in order

@@ -14,7 +14,10 @@ import (
 //
 // Shutdown ends the periodic tasks, and still runs the others when they fall due, unless the pool has
 // [WithDropOnShutdown].
-type ScheduledPool struct{ engine }
+type ScheduledPool struct {
+	engine
+	origins origins
+}
 
 // NewScheduled returns a scheduled pool of n workers. It holds 4,194,304 tasks, and refuses more with
 // [ErrRejected]. It panics if an argument or an option is invalid.
@@ -24,9 +27,10 @@ func NewScheduled(n int, opts ...Option) *ScheduledPool { return newScheduled(n,
 func NewSingleScheduled(opts ...Option) *ScheduledPool { return newScheduled(1, true, opts) }
 
 func newScheduled(n int, single bool, opts []Option) *ScheduledPool {
-	return &ScheduledPool{engine{must(newPool(preset{
+	p := must(newPool(preset{
 		kind: kindScheduled, core: n, max: n, single: single, queue: kindDelay, capacity: scheduledCapacity, policy: Abort,
-	}, opts))}}
+	}, opts))
+	return &ScheduledPool{engine{p}, origins{endless: origin{pool: p}}}
 }
 
 // Execute runs the task with a delay of zero. See [Pool.Execute].
@@ -68,20 +72,53 @@ func (s *ScheduledPool) schedule(ctx context.Context, delay time.Duration, task 
 	if repeat != nil && repeat.period <= 0 {
 		return nil, fmt.Errorf("executor: the time between runs must be positive, got %v", repeat.period)
 	}
-	p := s.pool
-	handle := &ScheduledTask{scheduledRun{Value: delayed{task: task, ctx: ctx, pool: p}, Due: dueAfter(delay)}}
+	handle := new(ScheduledTask)
 	run := &handle.run
+	run.Due = dueAfter(delay)
+	run.Value.task, run.Value.ctx = task, ctx
 	if repeat != nil {
 		run.Value.claim.periodic = true
 		run.Value.details.p.Store(repeat)
 	}
-	if err := p.Execute(ctx, run); err != nil {
-		return nil, err
+	from := s.origins.join(run)
+	if !s.pool.stage(ctx, run) {
+		if err := s.pool.Execute(ctx, run); err != nil {
+			from.leave(run)
+			return nil, err
+		}
 	}
-	if p.contexts.canEnd(ctx) {
-		run.watchContext()
-	}
+	from.admit(ctx, run)
 	return handle, nil
+}
+
+// stage is a short cut through Execute for a schedule that is not the next to fall due, and so changes
+// nothing that unlock acts on.
+func (p *Pool) stage(ctx context.Context, run *scheduledRun) bool {
+	if ctx.Err() != nil {
+		return false
+	}
+	e := (*delayEntry)(run)
+	p.mu.Lock()
+	ok := p.state == Running && p.line.len() == 0 && p.delay.canStage(e, p.builtin.Cap())
+	if ok {
+		run.Value.claim.state.Store(placed)
+		p.delay.stage(e, p.stampNext(p.accepted))
+		p.accepted++
+	}
+	p.mu.Unlock()
+	return ok
+}
+
+// unstage is the same short cut through seize. No worker can reach a schedule that is in the wheel.
+func (p *Pool) unstage(run *scheduledRun) bool {
+	p.mu.Lock()
+	ok := p.line.len() == 0 && p.delay.unstage((*delayEntry)(run))
+	if ok {
+		run.Value.claim.state.Store(resolving)
+		p.counts.discarded.Add(1)
+	}
+	p.mu.Unlock()
+	return ok
 }
 
 func dueAfter(delay time.Duration) clock.Instant { return clock.Now().Add(max(delay, 0)) }

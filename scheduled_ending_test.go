@@ -377,9 +377,8 @@ func TestPendingTimersAreSmallAndLeaveNothing(t *testing.T) {
 		}
 		goroutines, empty := runtime.NumGoroutine(), liveHeap()
 		for _, ctx := range []context.Context{bg, t.Context()} {
-			if fill(ctx); ctx == bg {
-				require.Less(t, (liveHeap()-empty)/n, int64(112))
-			}
+			fill(ctx)
+			require.Less(t, (liveHeap()-empty)/n, int64(112))
 			require.LessOrEqual(t, runtime.NumGoroutine(), goroutines+1)
 			for _, h := range handles {
 				h.Cancel()
@@ -484,4 +483,31 @@ func TestScheduledPoolUnderRandomUse(t *testing.T) {
 		s := p.Stats()
 		require.EqualValues(t, runs, s.Completed+s.CallerRan, "seed %d", seed)
 	}
+}
+
+func TestContextEndsAllItsSchedulesAndNoOthers(t *testing.T) {
+	withScheduled(t, 1, func(t *testing.T, r *schedRig) {
+		doomed, cancel := context.WithCancelCause(bg)
+		defer cancel(nil)
+		var jobs []*schedJob
+		var handles []*executor.ScheduledTask
+		for i := range 600 {
+			jobs = append(jobs, r.job())
+			ctx := []context.Context{doomed, t.Context()}[i%2]
+			handles = append(handles, r.must(schedKinds[i%3].schedule(r.ScheduledPool, ctx, time.Hour, time.Hour, jobs[i])))
+			if i%5 == 4 { // leaves a gap among those that share the context
+				require.True(t, handles[i-4].Cancel())
+			}
+		}
+		cancel(errSchedRun)
+		for i, h := range handles {
+			if i%2 == 0 || i%5 == 0 {
+				r.ended(h, context.Canceled)
+				jobs[i].wasDropped(context.Canceled)
+			} else {
+				r.goesOn(h)
+			}
+		}
+		require.Equal(t, 240, r.Stats().Queued)
+	})
 }

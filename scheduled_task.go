@@ -50,29 +50,29 @@ func (t *ScheduledTask) Missed() uint64 {
 // scheduledRun is a schedule as its pool sees it: the Task, and its entry in the delay queue.
 type scheduledRun delayEntry
 
-// scheduleDetails is the part of a schedule that a waiting one-shot can do without.
+// scheduleDetails is the part of a schedule that a one-shot can do without, until it fails or is asked
+// for its channel.
 type scheduleDetails struct {
 	latch
-	err     error // why the schedule ends; the latch's mu guards it until then
-	shown   Task  // what ownTask has returned; the latch's mu guards it
-	sub     subscription
-	current atomic.Pointer[scheduledAttempt]
-	missed  atomic.Uint64
+	err    error // why the schedule ends; the latch's mu guards it until then
+	shown  Task  // what ownTask has returned; the latch's mu guards it
+	missed atomic.Uint64
 
-	period     time.Duration
-	fixedRate  bool
-	holdsPlace bool // guarded by the delay queue
-	watched    atomic.Bool
+	period    time.Duration
+	fixedRate bool
+
+	// Only the worker of the current run uses these.
+	tick   clock.Instant // the tick that the run stands for
+	runErr error
 }
 
 // A scheduledAttempt is one run of a schedule.
 type scheduledAttempt struct {
-	scope   scope
-	run     *scheduledRun
-	tick    clock.Instant // the tick that the run stands for
-	err     error
-	started bool
+	scope scope
+	run   *scheduledRun
 }
+
+func (r *scheduledRun) pool() *Pool { return r.Value.origin.pool }
 
 func (r *scheduledRun) periodic() bool { return r.Value.claim.periodic }
 
@@ -97,33 +97,24 @@ func (r *scheduledRun) Run(context.Context) error { return nil }
 
 func (r *scheduledRun) Dropped(reason error) { r.stop(reason) }
 
-func (r *scheduledRun) contextEnded() {
+func (r *scheduledRun) contextEnded(reason error) {
 	if r.periodic() || r.Value.claim.state.Load() != running {
-		r.stop(endOf(r.Value.ctx))
-	}
-}
-
-func (r *scheduledRun) watchContext() {
-	d, tree := r.Value.details.get(), r.Value.pool.contexts
-	d.sub.Value = r
-	if !tree.subscribe(r.Value.ctx, &d.sub) {
-		r.contextEnded()
-		return
-	}
-	// Either finish sees the watch, or this sees that the schedule has finished.
-	if d.watched.Store(true); r.Value.claim.resolved() {
-		tree.unsubscribe(&d.sub)
+		r.stop(reason)
 	}
 }
 
 // stop ends the schedule for a reason other than its own outcome.
 func (r *scheduledRun) stop(reason error) bool {
-	v := &r.Value
-	for v.claim.state.Load() <= running {
-		if _, ok := seize(r, func() *Pool { return v.pool }, false); ok {
-			task := v.task
+	v, p := &r.Value, r.pool()
+	for state := v.claim.state.Load(); state <= running; state = v.claim.state.Load() {
+		ok := state == placed && p.unstage(r)
+		if !ok {
+			_, ok = seize(r, r.pool, false)
+		}
+		if ok {
+			it := NewItem(v.ctx, v.task)
 			r.finish(reason)
-			v.pool.tellDropped(NewItem(v.ctx, task), reason)
+			p.tellDropped(it, reason)
 			return true
 		}
 		if r.interrupt(reason) {
@@ -142,20 +133,36 @@ func (r *scheduledRun) interrupt(reason error) bool {
 		d.err = reason
 	}
 	d.mu.Unlock()
+	if !ok {
+		return false
+	}
 	// Either this sees the attempt, or runOn sees the claim.
-	if a := d.current.Load(); ok && a != nil {
+	if a := r.attempt(); a != nil {
 		a.scope.tree.cancel(&a.scope)
 	}
-	return ok
+	return true
+}
+
+// attempt asks the workers for the run that is under way. A pointer to it would enlarge every timer.
+func (r *scheduledRun) attempt() *scheduledAttempt {
+	p := r.pool()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, w := range p.roster {
+		if a := w.scheduled.Load(); a != nil && a.run == r {
+			return a
+		}
+	}
+	return nil
 }
 
 // finish resolves a schedule whose claim is resolving.
 func (r *scheduledRun) finish(err error) {
 	v := &r.Value
-	if r.periodic() {
-		v.pool.mu.Lock()
-		v.pool.store.(*delayStore).vacate(v.details.load())
-		v.pool.unlock()
+	if p := r.pool(); r.periodic() {
+		p.mu.Lock()
+		p.delay.vacate((*delayEntry)(r))
+		p.unlock()
 	}
 	switch err { //nolint:errorlint // the bare error needs no storing
 	case nil:
@@ -166,49 +173,59 @@ func (r *scheduledRun) finish(err error) {
 		v.details.get().err = err
 		v.claim.state.Store(failed)
 	}
+	r.release()
+}
+
+// release tells those who wait for a schedule that has resolved, and lets go of what it held. What a run has
+// scheduled holds that run's scope, and must not hold every run before it through its context.
+func (r *scheduledRun) release() {
+	v := &r.Value
+	v.origin.leave(r)
 	if d := v.details.load(); d != nil {
-		if d.watched.Load() {
-			v.pool.contexts.unsubscribe(&d.sub)
-		}
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		d.openLocked()
 	}
-	v.task = nil
+	v.task, v.ctx = nil, nil
 }
 
 // runOn runs a schedule that has been claimed for w, unless it has ended meanwhile.
 func (r *scheduledRun) runOn(w *worker, submitted stamp) {
 	v, p := &r.Value, w.pool
-	a := &scheduledAttempt{run: r, tick: r.Due}
+	a := &scheduledAttempt{run: r}
 	a.scope.worker = w
 	a.scope.bind(p.contexts, v.ctx)
 	a.scope.state.Store(scopeOpen)
 	w.owed = a
-	d := v.details.get()
-	d.current.Store(a)
+	w.scheduled.Store(a)
 	if v.claim.state.Load() != running || a.scope.cause() != 0 || r.periodic() && isClosed(p.closing) {
 		p.counts.discarded.Add(1)
-		a.err = endOf(&a.scope)
-		p.tellDropped(NewItem(v.ctx, v.task), r.reason(a.err))
+		p.tellDropped(NewItem(v.ctx, v.task), r.reason(endOf(&a.scope)))
 		return
 	}
-	if d.fixedRate && !p.settings.Load().catchUp {
-		missed := (clock.Now() - a.tick) / clock.Instant(d.period)
-		a.tick += missed * clock.Instant(d.period)
-		d.missed.Add(uint64(missed))
-		p.counts.missed.Add(uint64(missed))
+	if r.periodic() {
+		r.chooseTick()
 	}
-	a.started = true
 	w.run(&a.scope, v.task, a, submitted, true)
 	if r.periodic() {
 		w.publish() // before the worker chooses its next task, which may be this one
 	}
 }
 
+// chooseTick lets the run that is starting stand for the last tick that has passed.
+func (r *scheduledRun) chooseTick() {
+	p, d := r.pool(), r.Value.details.load()
+	if d.tick = r.Due; d.fixedRate && !p.settings.Load().catchUp {
+		missed := (clock.Now() - d.tick) / clock.Instant(d.period)
+		d.tick += missed * clock.Instant(d.period)
+		d.missed.Add(uint64(missed))
+		p.counts.missed.Add(uint64(missed))
+	}
+}
+
 // reason moves a running claim to resolving and returns err, or returns why the run was interrupted.
 func (r *scheduledRun) reason(err error) error {
-	d := r.Value.details.load()
+	d := r.Value.details.get()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if r.Value.claim.move(running, resolving) {
@@ -220,42 +237,49 @@ func (r *scheduledRun) reason(err error) error {
 func (a *scheduledAttempt) call(ctx context.Context) error { return a.run.Value.task.Run(ctx) }
 
 // keep spares the error handler only the error of a run that stopped because it was told to.
-func (a *scheduledAttempt) keep(err error) bool {
-	obeyed := err != nil && isCancellation(err) && a.scope.cause() != 0
-	if a.err = err; obeyed && a.run.periodic() {
-		a.err = endOf(&a.scope) // tells ShutdownNow from Cancel
+func (a *scheduledAttempt) keep(err error) (obeyed bool) {
+	if err != nil {
+		if obeyed = isCancellation(err) && a.scope.cause() != 0; obeyed && a.run.periodic() {
+			err = endOf(&a.scope) // tells ShutdownNow from Cancel
+		}
+		a.run.Value.details.get().runErr = err
 	}
 	a.scope.close()
 	return obeyed
 }
 
 func (a *scheduledAttempt) publish() {
-	r, err := a.run, a.err
-	// What the run has scheduled holds the scope, and must not hold every run before it through that.
-	a.run, a.err = nil, nil
-	r.Value.details.load().current.Store(nil)
-	if a.started && r.periodic() && (err == nil || !r.Value.pool.settings.Load().stopOnFailure) {
-		if r.repeat(a.tick) {
-			return
-		}
-		err = endOf(r.Value.ctx)
+	r := a.run
+	a.scope.worker.scheduled.Store(nil)
+	var err error
+	if d := r.Value.details.load(); d != nil {
+		err, d.runErr = d.runErr, nil
 	}
-	r.finish(r.reason(err))
+	switch {
+	case !r.periodic() && err == nil && r.Value.claim.move(running, succeeded):
+		r.release()
+	case !r.periodic() || err != nil && r.pool().settings.Load().stopOnFailure:
+		r.finish(r.reason(err))
+	case !r.repeat():
+		r.finish(r.reason(endOf(r.Value.ctx)))
+	}
 }
 
 // repeat queues the next run, unless the schedule or the pool has been stopped.
-func (r *scheduledRun) repeat(tick clock.Instant) bool {
-	p, d := r.Value.pool, r.Value.details.load()
+func (r *scheduledRun) repeat() bool {
+	p, d := r.pool(), r.Value.details.load()
 	if !d.fixedRate {
-		tick = clock.Now()
+		d.tick = clock.Now()
 	}
 	p.mu.Lock()
 	defer p.unlock()
 	if p.state != Running || !r.Value.claim.move(running, placed) {
 		return false
 	}
-	r.Due = tick.Add(d.period)
-	p.forceLocked(&Item{r, r.Value.ctx, p.stampNext(p.accepted)})
+	r.Due = d.tick.Add(d.period)
+	p.arriving = Item{r, r.Value.ctx, p.stampNext(p.accepted)}
+	p.forceLocked(&p.arriving)
+	p.arriving = Item{}
 	p.accepted++
 	return true
 }

@@ -1,9 +1,11 @@
 package executor_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"sync"
@@ -499,4 +501,90 @@ func TestScheduledHooksAndFactory(t *testing.T) {
 		require.Equal(t, slices.Concat(slices.Repeat([]string{"cron-worker-2", "after"}, 2), []string{"close cron-worker-2", "terminated"}), events.all())
 		require.ErrorIs(t, errors.Join(r.reported.all()...), errSchedRun)
 	}, executor.WithName("cron"), executor.WithWorkerFactory(local), executor.WithHooks(hooks))
+}
+
+// So many timers lie in the wheel, at every level of it.
+func TestManyTimersStartOnTimeAndInOrder(t *testing.T) {
+	type start struct {
+		at time.Duration
+		id int
+	}
+	for seed := range uint64(8) {
+		withScheduled(t, 1, func(t *testing.T, r *schedRig) {
+			random := rand.New(rand.NewPCG(seed, 6))
+			var got recorder[start]
+			var want []start
+			var cancels []func() bool
+			reach := func() time.Duration { return time.Duration(random.Int64N(1 << random.Uint64N(20+5*seed))) }
+			for id := range 3000 {
+				delay := reach()
+				if id%5 == 1 { // a tie
+					delay = max(0, want[random.IntN(id)].at-r.now())
+				}
+				want = append(want, start{r.now() + delay, id})
+				task := executor.TaskFunc(func(context.Context) error { got.add(start{r.now(), id}); return nil })
+				if id%7 == 0 {
+					cancels = append(cancels, executor.SubmitAfter(bg, r.ScheduledPool, delay, func(ctx context.Context) (int, error) {
+						return 0, task(ctx)
+					}).Cancel)
+				} else {
+					cancels = append(cancels, r.must(r.Schedule(bg, delay, task)).Cancel)
+				}
+				if victim := random.IntN(id + 1); id%3 == 0 && want[victim].at > r.now() {
+					require.True(t, cancels[victim]())
+					want[victim].at = -1
+				}
+				if id%200 == 0 {
+					r.advanceTo(r.now() + reach())
+				}
+			}
+			want = slices.DeleteFunc(want, func(s start) bool { return s.at < 0 })
+			slices.SortStableFunc(want, func(a, b start) int { return cmp.Compare(a.at, b.at) })
+			synctest.Wait()
+			require.Equal(t, len(want)-len(got.all()), r.Stats().Queued)
+			require.NoError(t, r.Close())
+			require.True(t, slices.Equal(want, got.all()), "seed %d", seed)
+			require.Equal(t, want[len(want)-1].at, r.now())
+		})
+	}
+}
+
+func TestCrowdedScheduledPoolKeepsItsLimits(t *testing.T) {
+	const capacity = 200
+	queue := executor.NewDelayQueue(capacity)
+	withScheduled(t, 1, func(t *testing.T, r *schedRig) {
+		var handles []*executor.ScheduledTask
+		add := func(delay time.Duration) {
+			handles = append(handles, r.must(schedKinds[len(handles)%3].schedule(r.ScheduledPool, bg, delay, time.Hour, r.job())))
+		}
+		isFull := func() {
+			_, err := r.Schedule(bg, time.Hour, r.job())
+			require.ErrorIs(t, err, executor.ErrRejected)
+		}
+		for i := range time.Duration(capacity) {
+			add(time.Second + i)
+		}
+		isFull()
+		for _, h := range handles[:150] {
+			require.True(t, h.Cancel())
+		}
+		require.Equal(t, time.Second+150, queue.Delay())
+		for range 150 {
+			add(time.Minute)
+		}
+		isFull()
+
+		require.NoError(t, r.Reconfigure(executor.WithRejectionHandler(executor.Block)))
+		time.AfterFunc(5, func() { handles[300].Cancel() })
+		add(time.Minute)
+		require.EqualValues(t, 5, r.now())
+
+		require.NoError(t, r.Reconfigure(executor.WithRejectionHandler(executor.DiscardOldest)))
+		add(time.Minute)
+		r.ended(handles[150], executor.ErrDiscarded)
+
+		require.Len(t, r.ShutdownNow(), capacity)
+		_, err := r.Schedule(bg, time.Hour, r.job())
+		require.ErrorIs(t, err, executor.ErrShutdown)
+	}, executor.WithQueue(queue))
 }

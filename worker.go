@@ -28,7 +28,8 @@ type worker struct {
 	deque *deque  // nil unless the pool steals work
 
 	completed, failed atomic.Uint64
-	since             atomic.Int64 // when the current task began, or clock.Never
+	since             atomic.Int64                     // when the current task began, or clock.Never
+	scheduled         atomic.Pointer[scheduledAttempt] // the current task, if it is a schedule's
 
 	// Only the worker's goroutine uses these.
 	taken     Item

@@ -1,4 +1,5 @@
-// Package timeheap is a heap of deadlines from which any entry leaves in O(log n).
+// Package timeheap orders deadlines. Any entry leaves its Heap in O(log n), and its Wheel, which holds
+// entries until they are worth sorting, in O(1).
 package timeheap
 
 import (
@@ -9,20 +10,22 @@ import (
 )
 
 const (
-	arity   = 4 // siblings fill one cache line
-	minSize = 16
+	arity    = 4 // siblings fill one cache line
+	minSize  = 16
+	keptSize = 2048 // kept until Release, since a wheel fills a heap again and again
 )
 
-// Entry is a value and its place in a heap. Embed it in the element to avoid an allocation.
+// Entry is a value and its place in a heap or a wheel. Embed it in the element to avoid an allocation.
 type Entry[T any] struct {
+	Due   clock.Instant // must not change while the entry is held
 	Value T
-	Due   clock.Instant // must not change while the entry is in a heap
-	order uint64        // of its first push, which breaks ties
-	index int32         // one more than the position; zero when in no heap
+	Order uint64        // of its first arrival, which breaks ties; no two are equal
+	index int32         // one more than its position in a heap, or zero
+	seat  int32         // the same for a wheel's bucket; apart, so that each may have a lock of its own
 }
 
 func compare[T any](a, b *Entry[T]) int {
-	return cmp.Or(cmp.Compare(a.Due, b.Due), cmp.Compare(a.order, b.order))
+	return cmp.Or(cmp.Compare(a.Due, b.Due), cmp.Compare(a.Order, b.Order))
 }
 
 // slot repeats the deadline, so that sifting need not read the entries.
@@ -32,14 +35,12 @@ type slot[T any] struct {
 }
 
 func (s slot[T]) before(o slot[T]) bool {
-	return s.due < o.due || s.due == o.due && s.entry.order < o.entry.order
+	return s.due < o.due || s.due == o.due && s.entry.Order < o.entry.Order
 }
 
-// Heap orders entries by deadline, then by arrival. An entry that comes back keeps its first arrival, so
-// it must stay with one heap. The zero value is empty. It is not safe for concurrent use.
+// Heap orders entries by deadline, then by arrival. The zero value is empty. It is not safe for concurrent use.
 type Heap[T any] struct {
 	slots  []slot[T]
-	pushes uint64
 	byAge  []arrival[T] // every entry up to some arrival, in order; empty unless Oldest is in use
 }
 
@@ -72,7 +73,7 @@ func (h *Heap[T]) Oldest() *Entry[T] {
 	}
 	h.byAge = make([]arrival[T], len(h.slots))
 	for i, s := range h.slots {
-		h.byAge[i] = arrival[T]{s.entry.order, s.entry}
+		h.byAge[i] = arrival[T]{s.entry.Order, s.entry}
 	}
 	slices.SortFunc(h.byAge, func(a, b arrival[T]) int { return cmp.Compare(a.order, b.order) })
 	return h.byAge[0].entry
@@ -102,11 +103,8 @@ func (h *Heap[T]) Sorted() []*Entry[T] {
 
 // Push adds e, which must be in no heap.
 func (h *Heap[T]) Push(e *Entry[T]) {
-	if e.order == 0 {
-		h.pushes++
-		e.order = h.pushes
-	} else if len(h.byAge) > 0 {
-		h.setArrival(e.order, e)
+	if len(h.byAge) > 0 {
+		h.setArrival(e.Order, e)
 	}
 	if len(h.slots) == cap(h.slots) {
 		h.refit()
@@ -121,7 +119,7 @@ func (h *Heap[T]) Remove(e *Entry[T]) bool {
 		return false
 	}
 	if len(h.byAge) > 0 {
-		h.setArrival(e.order, nil)
+		h.setArrival(e.Order, nil)
 	}
 	i, last := int(e.index-1), len(h.slots)-1
 	moved := h.slots[last]
@@ -194,9 +192,16 @@ func (h *Heap[T]) sink(i int, s slot[T]) {
 }
 
 func (h *Heap[T]) shrink() {
-	if cap(h.slots) > 4*minSize && len(h.slots) < cap(h.slots)/8 {
+	if cap(h.slots) > keptSize && len(h.slots) < cap(h.slots)/8 {
 		h.byAge = nil
 		h.refit()
+	}
+}
+
+// Release gives back the memory of an empty heap, but for a little that spares light use an allocation.
+func (h *Heap[T]) Release() {
+	if cap(h.slots) > 4*minSize {
+		*h = Heap[T]{}
 	}
 }
 

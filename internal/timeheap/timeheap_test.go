@@ -44,7 +44,7 @@ func TestAgreesWithASortedSlice(t *testing.T) {
 			growing := step/750%2 == 0
 			switch op := random.IntN(100); {
 			case len(model) == 0, op < 10, growing && op < 55:
-				push(&entry{Value: step})
+				push(&entry{Value: step, Order: uint64(step)})
 			case op < 25 || growing && op < 65:
 				if len(removed) > 0 {
 					i := random.IntN(len(removed))
@@ -80,7 +80,7 @@ func TestAgreesWithASortedSlice(t *testing.T) {
 func filled(n int) *Heap[int] {
 	h := new(Heap[int])
 	for i := range n {
-		h.Push(&entry{Value: i, Due: clock.Instant(-i)})
+		h.Push(&entry{Value: i, Order: uint64(i), Due: clock.Instant(-i)})
 	}
 	return h
 }
@@ -97,8 +97,10 @@ func TestGivesItsMemoryBack(t *testing.T) {
 		h := filled(10_000)
 		h.Oldest()
 		empty(h)
-		require.LessOrEqual(t, cap(h.slots), 4*minSize, name)
+		require.LessOrEqual(t, cap(h.slots), keptSize, name)
 		require.Equal(t, make([]slot[int], cap(h.slots)), h.slots[:cap(h.slots)], name)
+		h.Release()
+		require.LessOrEqual(t, cap(h.slots), 4*minSize, name)
 		require.Nil(t, h.byAge, name)
 	}
 }

@@ -9,6 +9,8 @@ const (
 	Yields = 1
 	// PurgeFreely is the queue length up to which a withdrawn task is cut out at once.
 	PurgeFreely = 16
+	// SortedTimers is how many items a delay queue keeps sorted before it puts the rest in a wheel.
+	SortedTimers = 64
 	// StackHop is how deep stages or joins nest on one goroutine before they move to a new one.
 	StackHop = 1 << 12
 	// FairnessPeriod is how many of its own forks a worker runs between looks at older work.

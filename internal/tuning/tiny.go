@@ -7,6 +7,7 @@ const (
 	ChunkSlots     = 2
 	Yields         = 0
 	PurgeFreely    = 0
+	SortedTimers   = 1
 	StackHop       = 1 << 2
 	FairnessPeriod = 2
 	JoinsPerTurn   = 1 << 3
