@@ -162,9 +162,13 @@ func (p *Pool) purgeLocked() bool {
 
 // deleteQueuedLocked removes the tasks that match from the queue, and the tombstones with them.
 func (p *Pool) deleteQueuedLocked(match func(Item) bool) {
-	p.store.deleteFunc(func(it Item) bool {
+	deleteSweeping(p.store, &p.tombstones, match)
+}
+
+func deleteSweeping(s store, tombstones *int, match func(Item) bool) {
+	s.deleteFunc(func(it Item) bool {
 		if withdrawn(it.task) {
-			p.tombstones--
+			*tombstones--
 			return true
 		}
 		return match(it)

@@ -97,11 +97,12 @@ func (p *Pool) unlock() {
 	}
 	unusual := p.state != Running || p.thieves != nil || !p.lenders.Empty()
 	terminate := (unusual || p.quiet != nil) && p.settleLocked()
-	attention := p.assigned.len() > 0 || p.line.len() > 0 || p.workers > p.max+p.lent
+	attention := p.line.len() > 0 || p.workers > p.max+p.lent
 	if attention != p.attention.Load() {
 		p.attention.Store(attention)
 	}
-	p.steady = p.linked != nil && !attention && !unusual && p.workers >= p.growTo &&
+	p.steady = p.intake != nil && !attention && !unusual && p.workers >= p.growTo &&
+		(p.linked == nil || p.assigned.len() == 0) &&
 		(p.workers <= p.floor || p.idling == 0 || p.reaper.isSet())
 	if p.toWake == nil && p.toStart == nil && !terminate {
 		p.mu.Unlock()
@@ -121,22 +122,6 @@ func (p *Pool) unlock() {
 	}
 	if terminate {
 		p.terminate()
-	}
-}
-
-// handOff is unlock for a caller that has only queued a task or changed what its own worker is doing. In
-// a steady pool, one that runs with a linked queue, all its workers and nobody waiting, the rule for
-// waking is all that can need restoring.
-func (p *Pool) handOff() {
-	switch {
-	case !p.steady:
-		p.unlock()
-	case p.searching == 0 && p.idling > 0 && p.linked.len() > 0:
-		w := p.rouseLocked()
-		p.mu.Unlock()
-		w.wake <- struct{}{}
-	default:
-		p.mu.Unlock()
 	}
 }
 
@@ -180,14 +165,22 @@ func (p *Pool) tendIdleLocked() {
 
 // rouseLocked makes a searcher of an idle worker, which the caller must wake.
 func (p *Pool) rouseLocked() *worker {
-	n := p.idle.Back()
-	if p.fair {
-		n = p.idle.Front()
-	}
-	n.Remove()
-	p.idling--
+	w := p.nextIdleLocked()
+	p.unidleLocked(w)
 	p.searching++
-	return n.Value
+	return w
+}
+
+func (p *Pool) nextIdleLocked() *worker {
+	if p.fair {
+		return p.idle.Front().Value
+	}
+	return p.idle.Back().Value
+}
+
+func (p *Pool) unidleLocked(w *worker) {
+	w.idleNode.Remove()
+	p.idling--
 }
 
 // surplusLocked reports whether a worker with no task should leave whatever its keep-alive.
@@ -202,8 +195,7 @@ func (p *Pool) reapLocked() {
 		if !p.surplusLocked() && !p.expiredLocked(w) {
 			return
 		}
-		w.idleNode.Remove()
-		p.idling--
+		p.unidleLocked(w)
 		p.retireLocked(w)
 		p.wakeLocked(&w.sleeper)
 	}
@@ -237,15 +229,8 @@ func (w *worker) next() bool {
 	if w.deque != nil && w.nextFork() {
 		return true
 	}
-	var popped bool
-	switch {
-	case p.attention.Load():
-	case p.delay != nil:
-		popped = p.delay.popSorted(&w.taken)
-	default:
-		popped = p.store.pop(&w.taken)
-	}
-	if popped && beginClaim(w.taken.task) {
+	tombstones := w.pop()
+	if tombstones != nil && beginClaim(w.taken.task) {
 		if p.attention.Load() {
 			p.mu.Lock()
 			p.unlock()
@@ -253,13 +238,33 @@ func (w *worker) next() bool {
 		return true
 	}
 	p.mu.Lock()
-	if popped {
-		p.tombstones--
+	if tombstones != nil {
+		*tombstones--
 		w.taken = Item{}
 	}
 	w.restLocked()
 	p.searching++
 	return w.search()
+}
+
+// pop takes an item without mu. If there was one, it returns the count of tombstones where that was.
+func (w *worker) pop() (tombstones *int) {
+	p, popped := w.pool, false
+	switch {
+	case p.attention.Load():
+	case p.assigned.fifo.Pop(&w.assignedReader, &w.taken):
+		return &p.assigned.tombstones
+	case p.linked != nil:
+		popped = p.linked.fifo.Pop(&w.queueReader, &w.taken)
+	case p.delay != nil:
+		popped = p.delay.popSorted(&w.taken)
+	default:
+		popped = p.store.pop(&w.taken)
+	}
+	if popped {
+		return &p.tombstones
+	}
+	return nil
 }
 
 // restLocked records that the worker has no task.
@@ -303,16 +308,17 @@ func (w *worker) search() bool {
 			p.mu.Lock()
 			p.unsettled--
 		default:
-			if !w.sleep() {
-				return false
+			if w.sleep(); w.retired || w.taken.task != nil {
+				return !w.retired
 			}
+			p.mu.Lock()
 			yields = 0
 		}
 	}
 }
 
-// sleep releases mu and waits. It returns with mu held again, or false if the worker was retired.
-func (w *worker) sleep() bool {
+// sleep releases mu and waits. The worker wakes retired, or busy with a task, or else searching.
+func (w *worker) sleep() {
 	p := w.pool
 	w.idleSince = clock.Never
 	if p.workers > p.floor {
@@ -323,18 +329,14 @@ func (w *worker) sleep() bool {
 	if w.wake == nil {
 		w.wake = make(chan struct{}, 1)
 	}
+	w.forgetQueue()
 	w.forgetContext()
-	w.streak = 0
+	w.lastStreak, w.streak = w.streak, 0
 	p.searching--
 	p.idling++
 	p.idle.Push(&w.idleNode)
 	p.handOff()
 	<-w.wake
-	if w.retired {
-		return false
-	}
-	p.mu.Lock()
-	return true
 }
 
 // takeLocked finds a task for a searching worker, and claims it.
@@ -353,16 +355,16 @@ func (p *Pool) takeSubmittedLocked(it *Item) bool {
 	if p.line.len() > 0 && p.store.len() == 0 {
 		p.admitLineLocked()
 	}
-	if p.assigned.len() > 0 {
-		*it = p.assigned.front().Item
-		p.assigned.dropFront()
-		return beginClaim(it.task)
-	}
-	for p.store.pop(it) {
+	return p.assigned.fifo.Len() > 0 && claimNext(&p.assigned, &p.assigned.tombstones, it) ||
+		claimNext(p.store, &p.tombstones, it)
+}
+
+func claimNext(s store, tombstones *int, it *Item) bool {
+	for s.pop(it) {
 		if beginClaim(it.task) {
 			return true
 		}
-		p.tombstones--
+		*tombstones--
 		*it = Item{}
 	}
 	return false

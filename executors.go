@@ -107,6 +107,9 @@ func newPool(defaults preset, opts []Option) (*Pool, error) {
 		p.fair = q.kind == kindFairSynchronous
 		p.linked, _ = q.store.(*linkedStore)
 		p.delay, _ = q.store.(*delayStore)
+		if p.intake = p.linked; q.Cap() == 0 {
+			p.intake = &p.assigned.linkedStore
+		}
 		if !q.giveTo(p) {
 			return nil, invalid("queue", "this %s queue is already in use", q.kind)
 		}

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/executor/executor/internal/list"
-	"github.com/executor/executor/internal/tuning"
 )
 
 const (
@@ -29,11 +28,12 @@ type Pool struct {
 	builtin   *Queue       // queue, if it is one of ours
 	linked    *linkedStore // store, if it is that kind
 	delay     *delayStore  // store, if it is that kind
+	intake    *linkedStore // where a steady pool puts tasks: linked, or assigned if the queue is synchronous
 	thieves   *thieves     // nil unless the pool steals work
 	contexts  *contextTree
 	meter     meter
 
-	_ tuning.CacheLine
+	assigned assignedLane // its padding also keeps mu off the cache lines above
 
 	// mu guards the fields below. Release it with unlock, which acts on what has changed.
 	mu       sync.Mutex
@@ -42,7 +42,6 @@ type Pool struct {
 	crew
 	state             State
 	arriving, leaving Item // on their way to and from the store, by pointer
-	assigned          lane // tasks that a free or starting worker is set aside for
 	line              lane // submissions that wait for room
 	tombstones        int  // items in the store whose tasks have been withdrawn
 	unsettled         int  // work outside the workers' loops, which Wait and termination wait for
@@ -119,29 +118,6 @@ func (p *Pool) offer(ctx context.Context, task Task) bool {
 	return p.state == Running && p.line.len() == 0 && p.acceptLocked(ctx, task, (*Pool).admitLocked)
 }
 
-// offerSteadily is a short cut to the second case of admitLocked, which is nearly every task's. If it
-// queues the task, it releases mu.
-func (p *Pool) offerSteadily(ctx context.Context, task Task) bool {
-	slot := p.linked.fifo.Reserve(p.builtin.Cap())
-	if slot == nil {
-		return false
-	}
-	stamp := p.stampNext(p.accepted)
-	t, isTicket := task.(*ticket)
-	if isTicket && !t.place(p, ctx, stamp) {
-		return false
-	}
-	slot.task, slot.ctx, slot.stamp = task, ctx, stamp
-	if isTicket {
-		t.claim.where = inQueue
-		t.announce()
-	}
-	p.linked.fifo.Commit()
-	p.accepted++
-	p.handOff()
-	return true
-}
-
 // admitLocked is the admission rule. It only places the task: unlock starts or wakes a worker for it.
 func (p *Pool) admitLocked(it *Item) bool {
 	switch {
@@ -176,7 +152,7 @@ func (p *Pool) acceptLocked(ctx context.Context, task Task, place func(*Pool, *I
 
 func (p *Pool) assignLocked(it *Item) {
 	moveClaim(it.task, inAssigned)
-	p.assigned.push(it, nil)
+	p.assigned.push(it, Unbounded)
 }
 
 func (p *Pool) enqueueLocked(it *Item) bool {

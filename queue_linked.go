@@ -9,7 +9,12 @@ import (
 // It panics unless capacity is at least 1 or [Unbounded].
 func NewLinkedQueue(capacity int) *Queue { return newQueue(kindLinked, new(linkedStore), capacity) }
 
-type linkedStore struct{ fifo fifo.Queue[Item] }
+// A linkedStore's methods need the lock of its queue or pool. Busy workers bypass them, with readers of
+// their own.
+type linkedStore struct {
+	fifo   fifo.Queue[Item]
+	reader fifo.Reader[Item]
+}
 
 func (s *linkedStore) push(it *Item, limit int) bool {
 	slot := s.fifo.Reserve(limit)
@@ -21,8 +26,8 @@ func (s *linkedStore) push(it *Item, limit int) bool {
 	return true
 }
 
-func (s *linkedStore) pop(it *Item) bool                { return s.fifo.Pop(it) }
-func (s *linkedStore) evict(it *Item) bool              { return s.fifo.Pop(it) }
+func (s *linkedStore) pop(it *Item) bool                { return s.fifo.Pop(&s.reader, it) }
+func (s *linkedStore) evict(it *Item) bool              { return s.pop(it) }
 func (s *linkedStore) len() int                         { return s.fifo.Len() }
 func (s *linkedStore) nextDue() clock.Instant           { return alreadyDue }
 func (s *linkedStore) items() []Item                    { return s.fifo.All() }

@@ -55,7 +55,7 @@ func (p *Pool) waitingItems() (items []Item) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.stalledLocked() > 0 {
-		items = p.assigned.accepted(nil)
+		items = withoutTombstones(p.assigned.items())
 	}
 	return p.line.accepted(append(items, withoutTombstones(p.store.items())...))
 }
@@ -129,19 +129,23 @@ func (p *Pool) removeLocked(match func(Item) bool) []Item {
 		}
 		return matched
 	}
-	takeAccepted := func(e laneEntry) bool { return e.blocked == nil && take(e.Item) }
 	if p.stalledLocked() > 0 {
-		p.assigned.deleteFunc(takeAccepted)
+		deleteSweeping(&p.assigned, &p.assigned.tombstones, take)
 	}
 	p.deleteQueuedLocked(take)
-	p.line.deleteFunc(takeAccepted)
+	p.line.deleteFunc(func(e laneEntry) bool { return e.blocked == nil && take(e.Item) })
 	return removed
 }
 
 // drainLocked takes every task that has not started, in order.
 func (p *Pool) drainLocked() []Item {
-	items := p.line.accepted(p.drainQueueLocked(p.assigned.accepted(nil)))
-	p.assigned, p.line = lane{}, lane{}
+	var items []Item
+	deleteSweeping(&p.assigned, &p.assigned.tombstones, func(it Item) bool {
+		items = append(items, it)
+		return true
+	})
+	items = p.line.accepted(p.drainQueueLocked(items))
+	p.line = lane{}
 	for d := range p.dequesLocked {
 		items = d.drain(items)
 	}

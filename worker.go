@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/executor/executor/internal/clock"
+	"github.com/executor/executor/internal/fifo"
 	"github.com/executor/executor/internal/identity"
 	"github.com/executor/executor/internal/list"
 	"github.com/executor/executor/internal/stackmark"
@@ -32,17 +33,19 @@ type worker struct {
 	scheduled         atomic.Pointer[scheduledAttempt] // the current task, if it is a schedule's
 
 	// Only the worker's goroutine uses these.
-	taken     Item
-	streak    uint   // tasks run since it last slept
-	owed      keeper // the last task's outcome, published once the worker's place is free
-	lastCtx   identity.Key
-	lastScope *scope
-	tearDown  func() error
+	taken                       Item
+	assignedReader, queueReader fifo.Reader[Item]
+	streak                      uint   // tasks run since it last slept
+	owed                        keeper // the last task's outcome, published once the worker's place is free
+	lastCtx                     identity.Key
+	lastScope                   *scope
+	tearDown                    func() error
 
 	// The pool's mu guards these.
 	sleeper
 	idleNode    list.Node[*worker]
 	idleSince   clock.Instant
+	lastStreak  uint
 	nextToStart *worker
 	startWith   *settings
 	number      int
@@ -210,6 +213,7 @@ func (w *worker) exit() {
 		p.unlock()
 	}
 	w.publish()
+	w.forgetQueue()
 	w.forgetContext()
 	if w.tearDown != nil {
 		ctx := context.Background()
@@ -258,6 +262,14 @@ func (w *worker) adoptContext(ctx context.Context) {
 		}
 	}
 	w.lastCtx = identity.Of(ctx)
+}
+
+// forgetQueue lets go of the part of the queue that the worker last read.
+func (w *worker) forgetQueue() {
+	w.pool.assigned.fifo.Rest(&w.assignedReader)
+	if linked := w.pool.linked; linked != nil {
+		linked.fifo.Rest(&w.queueReader)
+	}
 }
 
 // forgetContext lets go of the last task's context, unless that holds nothing.

@@ -8,45 +8,58 @@ import (
 	"github.com/executor/executor/internal/tuning"
 )
 
-// recycleBelow is the backlog up to which emptied chunks are kept for reuse, until the collector
-// next runs. A longer queue gives them straight back.
-const recycleBelow = 1 << 16
+const (
+	// recycleBelow is the backlog up to which emptied chunks are kept for reuse, until the collector
+	// next runs. A longer queue gives them straight back.
+	recycleBelow = 1 << 16
+	// frozen is set in Queue.popped to keep readers out.
+	frozen = 1 << 63
+)
 
 type chunk[T any] struct {
-	slots [tuning.ChunkSlots]T
+	first atomic.Uint64 // the number of the element in slot 0
+	uses  atomic.Int32  // one for each slot that is not reported read, and one until the head has passed
 	next  *chunk[T]
+	slots [tuning.ChunkSlots]T
 }
 
 // Queue is a list of chunks. The zero value is empty.
 //
 // The caller serializes Reserve and Commit, All and DeleteFunc. Pop and Len may be called at any time.
 //
-// A slot belongs to the producer until pushed passes it, and then to the consumers, who clear it.
-// Each end keeps its last sight of the other's count, and looks again only when that would stop it.
+// Elements are numbered. A slot belongs to the producer until pushed passes it, and then to the reader
+// that moves popped past it, who clears it. Each end keeps its last sight of the other's count, and
+// looks again only when that would stop it. Neither count ever falls.
 type Queue[T any] struct {
 	_ tuning.CacheLine
 
 	tail       *chunk[T]
 	tailSlot   int
 	poppedSeen uint64
-	spare      *sync.Pool // apart from the queue, which the runtime's list of pools would keep alive
 	pushed     atomic.Uint64
 
 	_ tuning.CacheLine
 
-	popMu      sync.Mutex
-	head       *chunk[T]
-	headSlot   int
-	pushedSeen uint64
-	popped     atomic.Uint64
-	recycle    *sync.Pool // spare, on the consumers' cache line
+	popped atomic.Uint64
+	head   atomic.Pointer[chunk[T]]
+	headMu sync.Mutex // held to move head, and while popped is frozen
 
 	_ tuning.CacheLine
+
+	spare *sync.Pool // apart from the queue, which the runtime's list of pools would keep alive
+}
+
+// A Reader is one consumer's place in a queue. It reports the slots that it has read a chunk at a time,
+// which leaves one atomic operation for each element. The zero value is ready for use.
+type Reader[T any] struct {
+	chunk      *chunk[T]
+	pushedSeen uint64
+	unreported int32
 }
 
 // Len returns the number of elements. It is exact if either end is at rest.
 func (q *Queue[T]) Len() int {
-	popped := q.popped.Load()
+	popped := q.popped.Load() &^ frozen
 	return int(q.pushed.Load() - popped)
 }
 
@@ -60,7 +73,7 @@ func (q *Queue[T]) Reserve(limit int) *T {
 		}
 	}
 	if q.tail == nil || q.tailSlot == tuning.ChunkSlots {
-		q.extend()
+		q.extend(pushed)
 	}
 	return &q.tail.slots[q.tailSlot]
 }
@@ -71,97 +84,142 @@ func (q *Queue[T]) Commit() {
 	q.pushed.Add(1)
 }
 
-func (q *Queue[T]) extend() {
-	if q.tail == nil {
+func (q *Queue[T]) extend(first uint64) {
+	if q.spare == nil {
 		q.spare = &sync.Pool{New: func() any { return new(chunk[T]) }}
-		q.recycle = q.spare
-		q.tail = new(chunk[T])
-		q.head = q.tail
-		return
 	}
-	q.tail.next = q.spare.Get().(*chunk[T])
-	q.tail, q.tailSlot = q.tail.next, 0
+	c := q.spare.Get().(*chunk[T])
+	c.uses.Store(tuning.ChunkSlots + 1)
+	c.first.Store(first)
+	if q.tail == nil {
+		q.head.Store(c)
+	} else {
+		q.tail.next = c
+	}
+	q.tail, q.tailSlot = c, 0
 }
 
 // Pop moves the oldest element to v, if there is one.
-func (q *Queue[T]) Pop(v *T) bool {
-	q.popMu.Lock()
-	popped := q.popped.Load()
-	if popped == q.pushedSeen {
-		if q.pushedSeen = q.pushed.Load(); popped == q.pushedSeen {
-			q.popMu.Unlock()
-			return false
+func (q *Queue[T]) Pop(r *Reader[T], v *T) bool {
+	for lost := 0; ; {
+		n := q.popped.Load()
+		if n >= r.pushedSeen {
+			if r.pushedSeen = q.pushed.Load(); n == r.pushedSeen {
+				return false
+			}
+		}
+		// The chunk may be reused at any time until the swap, which then fails.
+		c := q.head.Load()
+		i := n - c.first.Load()
+		switch {
+		case i >= tuning.ChunkSlots:
+			q.advance()
+		case q.popped.CompareAndSwap(n, n+1):
+			var zero T
+			*v, c.slots[i] = c.slots[i], zero
+			if c != r.chunk {
+				q.Rest(r)
+				r.chunk = c
+			}
+			r.unreported++
+			return true
+		default:
+			lost++
+			backOff(lost)
 		}
 	}
-	if q.headSlot == tuning.ChunkSlots {
-		q.advance(q.pushedSeen - popped)
-	}
-	slot := &q.head.slots[q.headSlot]
-	var zero T
-	*v = *slot
-	*slot = zero
-	q.headSlot++
-	q.popped.Store(popped + 1)
-	q.popMu.Unlock()
-	return true
 }
 
-func (q *Queue[T]) advance(backlog uint64) {
-	used := q.head
-	q.head, q.headSlot, used.next = used.next, 0, nil
-	if backlog <= recycleBelow {
-		q.recycle.Put(used)
+// Rest lets go of the chunk that r has been reading, so that it can be reused.
+func (q *Queue[T]) Rest(r *Reader[T]) {
+	if r.chunk != nil {
+		q.release(r.chunk, r.unreported)
+		r.chunk, r.unreported = nil, 0
 	}
+}
+
+func (q *Queue[T]) release(c *chunk[T], uses int32) {
+	if c.uses.Add(-uses) == 0 && q.Len() <= recycleBelow {
+		q.spare.Put(c)
+	}
+}
+
+// advance moves head to the oldest element's chunk, once popped is not frozen.
+func (q *Queue[T]) advance() {
+	q.headMu.Lock()
+	q.advanceLocked(q.popped.Load())
+	q.headMu.Unlock()
+}
+
+func (q *Queue[T]) advanceLocked(popped uint64) {
+	// The chunk of the newest element stays, since its link is the producer's.
+	oldest := min(popped, q.pushed.Load()-1)
+	for c := q.head.Load(); oldest >= c.first.Load()+tuning.ChunkSlots; c = q.head.Load() {
+		q.head.Store(c.next)
+		c.next = nil
+		q.release(c, 1)
+	}
+}
+
+// hold keeps readers out while it calls edit, which reaches n elements through at, oldest first. Edit
+// returns how many slots at the front it has emptied.
+func (q *Queue[T]) hold(edit func(n int, at func(i int) *T) (emptied int)) {
+	if q.Len() == 0 {
+		return
+	}
+	q.headMu.Lock()
+	defer q.headMu.Unlock()
+	popped := q.popped.Or(frozen)
+	defer func() {
+		q.advanceLocked(popped)
+		q.popped.Store(popped)
+	}()
+	var chunks []*chunk[T]
+	for c := q.head.Load(); c != nil; c = c.next {
+		chunks = append(chunks, c)
+	}
+	skip := int(popped - chunks[0].first.Load())
+	popped += uint64(edit(q.Len(), func(i int) *T {
+		return &chunks[(skip+i)/tuning.ChunkSlots].slots[(skip+i)%tuning.ChunkSlots]
+	}))
 }
 
 // All returns a copy of the elements, oldest first.
 func (q *Queue[T]) All() []T {
-	q.popMu.Lock()
-	defer q.popMu.Unlock()
-	all := make([]T, q.Len())
-	read := cursor[T]{q.head, q.headSlot}
-	for i := range all {
-		all[i] = *read.next()
-	}
+	all := []T{}
+	q.hold(func(n int, at func(int) *T) int {
+		all = make([]T, n)
+		for i := range all {
+			all[i] = *at(i)
+		}
+		return 0
+	})
 	return all
 }
 
 // DeleteFunc removes the elements that match, oldest first, and keeps the order of the others.
 func (q *Queue[T]) DeleteFunc(match func(T) bool) {
-	q.popMu.Lock()
-	defer q.popMu.Unlock()
-	n := q.Len()
-	// Decide first, so that a panic in match loses nothing.
-	doomed := make([]bool, n)
-	read := cursor[T]{q.head, q.headSlot}
-	write := read
-	for i := range doomed {
-		doomed[i] = match(*read.next())
-	}
-	read, kept := write, q.popped.Load()
-	for _, gone := range doomed {
-		if v := *read.next(); !gone {
-			*write.next() = v
-			kept++
+	q.hold(func(n int, at func(int) *T) int {
+		// Decide first, so that a panic in match loses nothing.
+		doomed := make([]bool, n)
+		for i := range doomed {
+			doomed[i] = match(*at(i))
 		}
-	}
-	if n > 0 {
-		clear(write.chunk.slots[write.slot:])
-		write.chunk.next = nil
-		q.tail, q.tailSlot, q.pushedSeen = write.chunk, write.slot, kept
-		q.pushed.Store(kept)
-	}
+		front := n
+		for i := n - 1; i >= 0; i-- {
+			var v T
+			if v, *at(i) = *at(i), v; !doomed[i] {
+				front--
+				*at(front) = v
+			}
+		}
+		return front
+	})
 }
 
-type cursor[T any] struct {
-	chunk *chunk[T]
-	slot  int
-}
-
-func (c *cursor[T]) next() *T {
-	if c.slot == tuning.ChunkSlots {
-		c.chunk, c.slot = c.chunk.next, 0
+// backOff lets the reader that won a race go on alone for a moment. Readers meet only over tiny elements,
+// and then passing the count between processors costs more than the second reader adds.
+func backOff(lost int) {
+	for range tuning.BackOffSpins << min(lost, 6) {
 	}
-	c.slot++
-	return &c.chunk.slots[c.slot-1]
 }

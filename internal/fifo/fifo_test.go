@@ -26,6 +26,7 @@ func TestAgainstASlice(t *testing.T) {
 	for seed := range uint64(20) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		var q Queue[int]
+		var readers [2]Reader[int]
 		model, next := []int{}, 1
 		for range 200 {
 			// Runs of about a chunk bring every operation to the edge of one.
@@ -43,7 +44,7 @@ func TestAgainstASlice(t *testing.T) {
 			case 2, 3:
 				for range run {
 					var v int
-					if require.Equal(t, len(model) > 0, q.Pop(&v)); len(model) > 0 {
+					if require.Equal(t, len(model) > 0, q.Pop(&readers[r.IntN(2)], &v)); len(model) > 0 {
 						require.Equal(t, model[0], v)
 						model = model[1:]
 					}
@@ -59,7 +60,7 @@ func TestAgainstASlice(t *testing.T) {
 			require.Equal(t, len(model), q.Len())
 			require.Equal(t, model, q.All(), "seed %d", seed)
 			held := 0
-			for c := q.head; c != nil; c = c.next {
+			for c := q.head.Load(); c != nil; c = c.next {
 				held += len(slices.DeleteFunc(slices.Clone(c.slots[:]), func(v int) bool { return v == 0 }))
 			}
 			require.Equal(t, len(model), held, "free slots must be cleared")
@@ -75,8 +76,10 @@ func TestEachElementLeavesOnceUnderContention(t *testing.T) {
 	var consumers sync.WaitGroup
 	for range 3 {
 		consumers.Go(func() {
+			var reader Reader[int]
 			for v, last := 0, -1; !produced.Load() || q.Len() > 0; {
-				if !q.Pop(&v) {
+				if !q.Pop(&reader, &v) {
+					q.Rest(&reader)
 					runtime.Gosched()
 					continue
 				}

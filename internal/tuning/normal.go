@@ -4,7 +4,9 @@ package tuning
 
 const (
 	// ChunkSlots is how many queued tasks fill a 4 KiB allocation.
-	ChunkSlots = 102
+	ChunkSlots = 101
+	// BackOffSpins is the length of a pause between attempts at a contended queue, before it is doubled.
+	BackOffSpins = 256
 	// Yields is how often a worker with nothing to do yields its processor before it sleeps.
 	Yields = 1
 	// PurgeFreely is the queue length up to which a withdrawn task is cut out at once.

@@ -5,6 +5,7 @@ package tuning
 // These are described beside their normal values.
 const (
 	ChunkSlots     = 2
+	BackOffSpins   = 0
 	Yields         = 0
 	PurgeFreely    = 0
 	SortedTimers   = 1

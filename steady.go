@@ -1,0 +1,70 @@
+package executor
+
+import "context"
+
+// # The steady state
+//
+// A pool is steady while it runs with a linked or a synchronous queue, has its core workers, and has
+// nobody waiting for room. That is how nearly every task finds it, so admitLocked and unlock have short
+// cuts for it here. Unlock decides whether the pool is steady.
+
+// offerSteadily places the task as admitLocked would, and releases mu. If it reports false it has done
+// neither.
+func (p *Pool) offerSteadily(ctx context.Context, task Task) bool {
+	var slot *Item
+	var taker *worker
+	where := inAssigned
+	switch {
+	case p.idling == p.workers && p.answersOneAtATimeLocked():
+		taker = p.nextIdleLocked()
+		slot = &taker.taken
+	case p.linked != nil:
+		slot, where = p.linked.fifo.Reserve(p.builtin.Cap()), inQueue
+	default:
+		slot = p.assigned.fifo.Reserve(p.max - p.workers + p.freeLocked())
+	}
+	if slot == nil {
+		return false
+	}
+	stamp := p.stampNext(p.accepted)
+	t, isTicket := task.(*ticket)
+	if isTicket && !t.place(p, ctx, stamp) {
+		return false
+	}
+	slot.task, slot.ctx, slot.stamp = task, ctx, stamp
+	if isTicket {
+		t.claim.where = where
+		t.announce()
+	}
+	p.accepted++
+	if taker == nil {
+		p.intake.fifo.Commit()
+		p.handOff()
+		return true
+	}
+	beginClaim(task) // nobody else can have it, since withdrawing takes mu
+	p.unidleLocked(taker)
+	p.mu.Unlock()
+	taker.wake <- struct{}{}
+	return true
+}
+
+// answersOneAtATimeLocked reports whether an idle pool's next task is likely to come alone, as its last
+// one did. A worker is then woken with that task in hand, which saves it the search.
+func (p *Pool) answersOneAtATimeLocked() bool { return p.nextIdleLocked().lastStreak == 1 }
+
+// handOff is unlock for a caller that has only placed a task or changed what its own worker is doing.
+func (p *Pool) handOff() {
+	switch {
+	case !p.steady:
+		p.unlock()
+	case p.searching > 0 || p.idling == 0 && p.linked != nil || p.intake.len() == 0:
+		p.mu.Unlock()
+	case p.idling == 0:
+		p.unlock() // starts a worker for the assigned task
+	default:
+		w := p.rouseLocked()
+		p.mu.Unlock()
+		w.wake <- struct{}{}
+	}
+}
