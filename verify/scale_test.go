@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"math/rand/v2"
+	"runtime/debug"
 	"sync"
 	"testing"
 	"time"
@@ -32,13 +33,17 @@ func TestScale(t *testing.T) {
 		{"queued tasks", 1_000_000, queueTasks},
 		{"timers", 400_000, setTimers},
 		{"workers", 50_000, holdWorkers},
+		{"goroutines", 50_000, holdGoroutines}, // the runtime's share of what workers cost
 	} {
-		usual, large := measure(t, tt.name, tt.usual, tt.load), measure(t, tt.name, 10*tt.usual, tt.load)
-		require.Less(t, large, 1.25*usual, "%s: bytes per item", tt.name)
+		t.Run(tt.name, func(t *testing.T) {
+			usual, large := measure(t, tt.name, tt.usual, tt.load), measure(t, tt.name, 10*tt.usual, tt.load)
+			require.Less(t, large, 1.25*usual, "bytes per item")
+		})
 	}
 }
 
 func measure(t *testing.T, name string, n int, l load) (bytesEach float64) {
+	debug.FreeOSMemory() // or a small load would find its pages ready, and a large one would not
 	heap, stacks := liveMemory()
 	start := time.Now()
 	finish := l(t, n)
@@ -110,5 +115,22 @@ func holdWorkers(t *testing.T, n int) func() {
 	return func() {
 		close(gate)
 		closeAndCount(t, pool, n)
+	}
+}
+
+func holdGoroutines(_ *testing.T, n int) func() {
+	gate := make(chan struct{})
+	var started, ended sync.WaitGroup
+	started.Add(n)
+	for range n {
+		ended.Go(func() {
+			started.Done()
+			<-gate
+		})
+	}
+	started.Wait()
+	return func() {
+		close(gate)
+		ended.Wait()
 	}
 }

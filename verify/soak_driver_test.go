@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -51,7 +52,7 @@ func (d *driver) step() {
 	case n < 6 && scheduled != nil:
 		d.schedule(ctx, scheduled)
 	case n < 14:
-		oneOf(rng, d.execute, d.execute, d.submit, d.submit, d.group)(ctx, rng, 0)
+		oneOf(rng, d.execute, d.execute, d.submit, d.submit, d.group, d.fanOut)(ctx, rng, 0)
 	case n < 16:
 		d.executeInOrder(ctx)
 	case n == 16:
@@ -138,6 +139,33 @@ func (r *round) group(ctx context.Context, rng *rand.Rand, depth int) {
 	for _, j := range jobs {
 		r.expect(j.running.Load() == 0, "Wait returned while %v ran", j)
 		r.expect(err != nil || j.reachedEnd.Load() == 1 && j.ending == succeeds, "Wait returned nil in spite of %v", j)
+	}
+}
+
+// fanOut runs a few jobs through a helper that may cancel the rest at any moment.
+func (r *round) fanOut(ctx context.Context, rng *rand.Rand, depth int) {
+	var jobs []*job
+	var calls []func(context.Context) (*job, error)
+	for range 1 + rng.IntN(3) {
+		j := r.newJob(rng, viaGroup, depth+1)
+		jobs, calls = append(jobs, j), append(calls, j.call)
+	}
+	switch ctx = vary(ctx, rng); rng.IntN(3) {
+	case 0:
+		got, err := executor.InvokeAll(ctx, r.pool, calls...)
+		r.expect(err != nil || slices.Equal(got, jobs), "InvokeAll mixed up its results")
+	case 1:
+		got, err := executor.InvokeAny(ctx, r.pool, calls...)
+		r.expect(err != nil || slices.Contains(jobs, got) && got.ending == succeeds, "InvokeAny returned no success")
+	default:
+		next := 0
+		call := func(ctx context.Context, j *job) (*job, error) { return j.call(ctx) }
+		for got, err := range executor.Map(ctx, r.pool, slices.Values(jobs), call) {
+			r.expect(err != nil || got == jobs[next], "Map mixed up its results")
+			if next++; oneIn(rng, 6) {
+				break
+			}
+		}
 	}
 }
 

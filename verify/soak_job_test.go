@@ -19,7 +19,7 @@ const (
 	viaExecute  way = "Execute"
 	viaKey      way = "Keyed"
 	viaFuture   way = "Submit"
-	viaGroup    way = "Group"
+	viaGroup    way = "Group or fan-out"
 	viaSchedule way = "Schedule"
 	viaPeriodic way = "periodic"
 )
@@ -116,7 +116,7 @@ func (j *job) Run(ctx context.Context) error {
 
 	if first && j.depth < 5 && oneIn(rng, 4) {
 		for range 1 + rng.IntN(3) {
-			oneOf(rng, r.execute, r.submit, r.submit, r.group, r.executeKeyed)(ctx, rng, j.depth+1)
+			oneOf(rng, r.execute, r.submit, r.submit, r.group, r.fanOut, r.executeKeyed)(ctx, rng, j.depth+1)
 		}
 	}
 	j.reachedEnd.Add(1)

@@ -140,10 +140,22 @@ func newRound(ctx context.Context, seed uint64) *round {
 
 func randomHandler(rng *rand.Rand) executor.RejectionHandler {
 	policy := oneOf(rng, append(policies, executor.Block, executor.Block)...)
-	if oneIn(rng, 8) {
+	switch rng.IntN(10) {
+	case 0:
 		return executor.Retry(2, 10*time.Microsecond, policy)
+	case 1:
+		return executor.RejectionHandlerFunc(admitOrDrop)
 	}
 	return policy
+}
+
+func admitOrDrop(ctx context.Context, pool *executor.Pool, task executor.Task) error {
+	err := pool.TryExecute(ctx, task)
+	if errors.Is(err, executor.ErrRejected) {
+		pool.Drop(ctx, task, errChaos)
+		return nil
+	}
+	return err
 }
 
 var errChaos = errors.New("chaos")
