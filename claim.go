@@ -147,6 +147,16 @@ func (p *Pool) withdrawLocked(task Task, to uint32) bool {
 	return true
 }
 
+// buriedLocked returns how many of the store's items to count as tombstones. That includes any that a
+// worker has just popped, since it takes another item in its stead. In a delay queue it may find none due,
+// but there every tombstone is one that has been popped.
+func (p *Pool) buriedLocked() int {
+	if p.delay != nil {
+		return 0
+	}
+	return p.tombstones
+}
+
 func worthPurging(tombstones, length int) bool {
 	return 2*tombstones >= length || length <= tuning.PurgeFreely
 }

@@ -77,7 +77,7 @@ func (p *Pool) stalledLocked() int {
 	return max(0, -p.spareLocked())
 }
 
-func (p *Pool) queuedLocked() int { return max(0, p.store.len()-p.tombstones) }
+func (p *Pool) queuedLocked() int { return max(0, p.store.len()-p.buriedLocked()) }
 
 func (p *Pool) workWaitsLocked() bool {
 	return p.assigned.len() > 0 || p.line.len() > 0 || p.store.len() > 0 ||

@@ -159,7 +159,8 @@ func (p *Pool) enqueueLocked(it *Item) bool {
 	moveClaim(it.task, inQueue)
 	if p.builtin != nil {
 		// Withdrawn tasks take up no capacity.
-		return p.store.push(it, min(p.builtin.Cap(), Unbounded-p.tombstones)+p.tombstones)
+		buried := p.buriedLocked()
+		return p.store.push(it, min(p.builtin.Cap(), Unbounded-buried)+buried)
 	}
 	return p.store.push(it, Unbounded) || p.purgeLocked() && p.store.push(it, Unbounded)
 }
