@@ -511,3 +511,25 @@ func TestContextEndsAllItsSchedulesAndNoOthers(t *testing.T) {
 		require.Equal(t, 240, r.Stats().Queued)
 	})
 }
+
+type slowListener struct {
+	executor.TaskFunc
+	told atomic.Bool
+}
+
+func (l *slowListener) Dropped(error) {
+	time.Sleep(time.Second)
+	l.told.Store(true)
+}
+
+func TestScheduledTaskIsToldOfItsDropBeforeDone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, task := managed(t, executor.NewScheduled(1)), &slowListener{TaskFunc: nop}
+		ctx, cancel := context.WithCancel(bg)
+		handle, err := p.Schedule(ctx, time.Hour, task)
+		require.NoError(t, err)
+		cancel()
+		<-handle.Done()
+		require.True(t, task.told.Load())
+	})
+}

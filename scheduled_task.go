@@ -112,9 +112,7 @@ func (r *scheduledRun) stop(reason error) bool {
 			_, ok = seize(r, r.pool, false)
 		}
 		if ok {
-			it := NewItem(v.ctx, v.task)
-			r.finish(reason)
-			p.tellDropped(it, reason)
+			r.drop(reason)
 			return true
 		}
 		if r.interrupt(reason) {
@@ -122,6 +120,14 @@ func (r *scheduledRun) stop(reason error) bool {
 		}
 	}
 	return false
+}
+
+// drop finishes a schedule that was waiting. Its task is told before Done closes, but after its place is
+// free, since it may schedule itself again.
+func (r *scheduledRun) drop(reason error) {
+	r.vacate()
+	defer r.resolve(reason)
+	r.pool().tellDropped(NewItem(r.Value.ctx, r.Value.task), reason)
 }
 
 // interrupt cancels a run that is under way. Its worker will finish the schedule.
@@ -158,12 +164,20 @@ func (r *scheduledRun) attempt() *scheduledAttempt {
 
 // finish resolves a schedule whose claim is resolving.
 func (r *scheduledRun) finish(err error) {
-	v := &r.Value
+	r.vacate()
+	r.resolve(err)
+}
+
+func (r *scheduledRun) vacate() {
 	if p := r.pool(); r.periodic() {
 		p.mu.Lock()
 		p.delay.vacate((*delayEntry)(r))
 		p.unlock()
 	}
+}
+
+func (r *scheduledRun) resolve(err error) {
+	v := &r.Value
 	switch err { //nolint:errorlint // the bare error needs no storing
 	case nil:
 		v.claim.state.Store(succeeded)
