@@ -51,7 +51,10 @@ const (
 	setCap
 )
 
+const clients = 4
+
 type call struct {
+	client int
 	method method
 	value  value
 }
@@ -175,12 +178,15 @@ func callQueue(q *executor.Queue) func(call) reply {
 // callFIFO uses the linked queue's storage as a pool does: workers pop without the submitters' lock.
 func callFIFO() func(call) reply {
 	var q fifo.Queue[value]
+	var readers [clients]fifo.Reader[value]
 	var mu sync.Mutex
 	capacity := firstCapacity
 	return func(c call) (r reply) {
 		if c.method == poll || c.method == take || c.method == evict {
 			r.values = make([]value, 1)
-			r.ok = q.Pop(&r.values[0])
+			if r.ok = q.Pop(&readers[c.client], &r.values[0]); !r.ok {
+				q.Rest(&readers[c.client])
+			}
 			return r
 		}
 		mu.Lock()
@@ -212,7 +218,7 @@ func callFIFO() func(call) reply {
 
 // record makes random calls from several goroutines.
 func record(seed uint64, do func(call) reply) []porcupine.Operation {
-	const clients, calls = 4, 25
+	const calls = 25
 	mix := []method{offer, offer, put, put, put, poll, poll, take, take, evict, length, items, remove, setCap}
 	history := make([]porcupine.Operation, clients*calls)
 	var now atomic.Int64
@@ -221,7 +227,7 @@ func record(seed uint64, do func(call) reply) []porcupine.Operation {
 		wg.Go(func() {
 			r := rand.New(rand.NewPCG(seed, uint64(client)))
 			for i := client * calls; i < (client+1)*calls; i++ {
-				c := call{mix[r.IntN(len(mix))], value(4*i + r.IntN(4))}
+				c := call{client, mix[r.IntN(len(mix))], value(4*i + r.IntN(4))}
 				op := porcupine.Operation{ClientId: client, Input: c, Call: now.Add(1)}
 				if r.IntN(3) == 0 {
 					runtime.Gosched()
