@@ -8,6 +8,7 @@ import (
 
 	"github.com/executor/executor/internal/ring"
 	"github.com/executor/executor/internal/tuning"
+	"github.com/executor/executor/internal/unshared"
 )
 
 // A deque holds one worker's forks. It has a lock because any goroutine with a task's context may fork
@@ -20,12 +21,14 @@ type deque struct {
 	mu      sync.Mutex
 	items   ring.Ring[Item]
 	open    bool   // the worker has a task, and so will look here again
-	closes  uint32 // how often it has been closed
-	joining uint32 // joins under way since the last close
 	joins   uint32 // joins begun since the last close
 	strays  uint32 // joins under way from before the last close
 	forks   uint64 // pushes since the last close
 	purgeAt int
+
+	// ended holds how often the deque has been closed, and below that the joins that have ended since. So a
+	// join ends without the lock, yet knows whether close has counted it.
+	ended atomic.Uint64
 
 	ticks    uint32       // tasks taken; only the worker uses it
 	lastTurn atomic.Int64 // when a join last offered outside work a turn
@@ -54,14 +57,37 @@ func (d *deque) push(p *Pool, ctx context.Context, task Task) bool {
 		p.counts.discarded.Add(1) // cancelled on its way here
 		return true
 	}
+	d.appendLocked(ctx, task, stamp)
+	d.mu.Unlock()
+	return true
+}
+
+// pushNew is push for a ticket that nobody else can reach until the lock is released.
+func (d *deque) pushNew(p *Pool, parent *scope, t *ticket) bool {
+	d.mu.Lock()
+	if !d.open {
+		d.mu.Unlock()
+		return false
+	}
+	t.stamp = p.stampNext(d.forks)
+	d.forks++
+	t.scope.root, t.scope.tree, t.claim.forked = parent.root, parent.tree, true
+	unshared.SetPointer(&t.scope.up, parent.nearestLive())
+	unshared.SetUint32(&t.scope.state, scopeOpen)
+	unshared.SetPointer(&t.home, p)
+	unshared.SetUint32(&t.claim.state, placed)
+	d.appendLocked(parent, t, t.stamp)
+	d.mu.Unlock()
+	return true
+}
+
+func (d *deque) appendLocked(ctx context.Context, task Task, stamp stamp) {
 	if d.items.Full() && d.items.Len() >= d.purgeAt {
 		d.items.DeleteFunc(func(it Item) bool { return withdrawn(it.task) })
 		d.purgeAt = 2 * d.items.Len()
 	}
 	slot := d.items.Extend()
 	slot.task, slot.ctx, slot.stamp = task, ctx, stamp
-	d.mu.Unlock()
-	return true
 }
 
 func (t *ticket) placeAsFork(p *Pool, ctx context.Context, stamp stamp) bool {
@@ -101,9 +127,9 @@ func (d *deque) beginJoin(t *ticket) (j joinRecord, ok bool) {
 	d.mu.Lock()
 	if ok = d.open && t.claim.move(placed, running); ok {
 		d.trimLocked()
-		d.joining++
 		d.joins++
-		j = joinRecord{d.closes, d.joining, d.joins}
+		ended := d.ended.Load()
+		j = joinRecord{uint32(ended >> 32), d.joins - uint32(ended), d.joins}
 	}
 	d.mu.Unlock()
 	return j, ok
@@ -111,15 +137,15 @@ func (d *deque) beginJoin(t *ticket) (j joinRecord, ok bool) {
 
 // endJoin reports false if close has handed the join to the pool.
 func (d *deque) endJoin(j joinRecord) bool {
-	d.mu.Lock()
-	own := j.closes == d.closes
-	if own {
-		d.joining--
-	} else {
-		d.strays--
+	for ended := d.ended.Load(); uint32(ended>>32) == j.closes; ended = d.ended.Load() {
+		if d.ended.CompareAndSwap(ended, ended>>32<<32|uint64(uint32(ended)+1)) {
+			return true
+		}
 	}
-	d.mu.Unlock()
-	return own
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.strays--
+	return false
 }
 
 func (d *deque) reopen() {
@@ -140,11 +166,10 @@ func (d *deque) close(orphans *deque) (forks uint64, joining int) {
 			orphans.items.Push(d.items.PopFront())
 		}
 	}
-	forks, joining = d.forks, int(d.joining)
-	d.strays += d.joining
-	d.open, d.forks, d.joining, d.joins, d.purgeAt = false, 0, 0, 0, 0
-	d.closes++
-	return forks, joining
+	forks, left := d.forks, d.joins-uint32(d.ended.Swap((d.ended.Load()>>32+1)<<32))
+	d.strays += left
+	d.open, d.forks, d.joins, d.purgeAt = false, 0, 0, 0
+	return forks, int(left)
 }
 
 // drain refuses further forks, and appends those that it holds, oldest first.
@@ -173,7 +198,7 @@ func (d *deque) hasStrays() bool {
 func (d *deque) depth() uint32 {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.joining
+	return d.joins - uint32(d.ended.Load())
 }
 
 func (d *deque) holdsWork() bool {

@@ -63,6 +63,9 @@ func Submit[T any](ctx context.Context, exec Executor, fn func(context.Context) 
 	if nested && p != nil && p.thieves != nil && parent.tree == p.contexts {
 		f := newFuture(fn)
 		f.ticket.nested = true
+		if p.forkNew(ctx, &f.ticket) {
+			return f
+		}
 		if f.ticket.launch(ctx, exec); !f.ticket.claim.forked {
 			f.ticket.watchIfNeeded(ctx, p)
 		}

@@ -91,11 +91,27 @@ func (p *Pool) fork(ctx context.Context, task Task) bool {
 	if t, ok := task.(*ticket); ok {
 		t.announce()
 	}
+	p.offerFork()
+	return true
+}
+
+// forkNew is a short cut through Execute for a ticket that nobody else has seen, given the context of one
+// of the pool's tasks.
+func (p *Pool) forkNew(ctx context.Context, t *ticket) bool {
+	parent, ok := ctx.(*scope)
+	if !ok || parent.worker == nil || parent.worker.deque == nil || parent.cause() != 0 ||
+		!parent.worker.deque.pushNew(p, parent, t) {
+		return false
+	}
+	p.offerFork()
+	return true
+}
+
+func (p *Pool) offerFork() {
 	if p.thieves.wanted.Load() {
 		p.mu.Lock()
 		p.unlock()
 	}
-	return true
 }
 
 // dequesLocked yields every deque of a stealing pool.
@@ -200,22 +216,30 @@ func (w *worker) join(t *ticket) bool {
 	if t.claim.state.Load() != placed || !t.claim.forked || t.home.Load() != w.pool {
 		return false
 	}
-	if w.startWith.factory != nil && w.deque.depth() >= maxPinnedDepth && w.pool.canLendPlace() {
+	pinned := w.startWith.factory != nil
+	if pinned && w.deque.depth() >= maxPinnedDepth && w.pool.canLendPlace() {
 		return true
 	}
 	j, ok := w.deque.beginJoin(t)
 	if !ok {
 		return false
 	}
-	defer w.endJoin(j)
+	defer w.endJoin(j, t)
 	if j.serial%joinsPerLook == 0 && w.turnIsDue(j.serial) {
 		w.pool.giveOutsideATurn()
 	}
-	w.runLent(t, j.depth%tuning.StackHop == 0)
+	if hop := j.depth%tuning.StackHop == 0; hop || pinned {
+		w.runLent(t, hop)
+	} else {
+		t.runOn(w, false) // every frame here is one more at each level of a recursion
+	}
 	return true
 }
 
-func (w *worker) endJoin(j joinRecord) {
+func (w *worker) endJoin(j joinRecord, t *ticket) {
+	if !t.claim.resolved() { // runLent publishes for itself
+		t.publish()
+	}
 	if !w.deque.endJoin(j) {
 		w.pool.dismiss(w)
 	}
