@@ -31,7 +31,7 @@ func TestPoolReportsFailuresAndKeepsItsWorkers(t *testing.T) {
 		for _, task := range []executor.TaskFunc{
 			func(context.Context) error { return errRig },
 			func(context.Context) error { panic(errRig) },
-			func(context.Context) error { panic(nil) }, //nolint:govet // that is the test
+			func(context.Context) error { panic(nil) },
 			func(context.Context) error { runtime.Goexit(); return nil },
 		} {
 			require.NoError(t, r.Execute(bg, task))

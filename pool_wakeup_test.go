@@ -195,3 +195,57 @@ func TestPoolRetiresAnIdleStandInWhenTheJoinEnds(t *testing.T) {
 		require.Equal(t, []int64{2, 1}, []int64{opened.Load(), closed.Load()})
 	})
 }
+
+// strayContext returns the context of a fork that another goroutine goes on running, until g opens, after
+// the task that made it has returned.
+func strayContext(t *testing.T, p *executor.StealingPool, g *gate) (stray context.Context) {
+	require.NoError(t, p.Go(bg, func(ctx context.Context) error {
+		started := make(chan struct{})
+		fork := executor.Submit(ctx, p, func(ctx context.Context) (int, error) {
+			stray = context.WithoutCancel(ctx)
+			close(started)
+			return 0, g.wait(ctx)
+		})
+		go fork.Wait(ctx) //nolint:errcheck // it is here to run the fork
+		<-started
+		return nil
+	}))
+	synctest.Wait()
+	return stray
+}
+
+func TestPoolTakesAStrayForksTasksInTurnUntilItStops(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		queue := &rigOwnQueue{capacity: 1}
+		p := managed(t, executor.NewWorkStealing(1, executor.WithQueue(queue)))
+		g := newGate(t)
+		stray := strayContext(t, p, g)
+		require.NoError(t, p.Go(bg, g.wait))
+		synctest.Wait()
+		for id := 1; id <= 3; id++ {
+			if id == 3 {
+				require.NoError(t, queue.SetCap(2)) // room that is due to task 2, which is in the line
+			}
+			require.NoError(t, p.Execute(stray, &rigTask{id: id}))
+		}
+		require.Equal(t, []int{1, 2, 3}, rigIDs(p.ShutdownNow()))
+		require.ErrorIs(t, p.Go(stray, nop), executor.ErrShutdown)
+	})
+}
+
+func TestDelayQueueWakesEachOfItsTakersInTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		queue, start := executor.NewDelayQueue(2), time.Now()
+		var took recorder[time.Duration]
+		for _, delay := range []time.Duration{time.Hour, 2 * time.Hour} {
+			require.True(t, queue.Offer(executor.NewItem(bg, rigDelayed{due: start.Add(delay)})))
+			go func() {
+				if _, err := queue.Take(t.Context()); err == nil {
+					took.add(time.Since(start))
+				}
+			}()
+		}
+		time.Sleep(3 * time.Hour)
+		require.Equal(t, []time.Duration{time.Hour, 2 * time.Hour}, took.all())
+	})
+}

@@ -79,6 +79,7 @@ func TestPoolForgetsFuturesCancelledOutsideItsQueue(t *testing.T) {
 	} {
 		runInBubble(t, name, func(t *testing.T) {
 			r, futures := submit(t)
+			futures[1], futures[9] = futures[9], futures[1] // not only from the front
 			for i, f := range futures {
 				require.True(t, f.Cancel())
 				require.Equal(t, manyWaiting-1-i, r.Stats().Blocked)
