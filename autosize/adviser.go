@@ -21,7 +21,7 @@ func newAdviser(limits Limits) *adviser { return &adviser{limits: limits} }
 func (a *adviser) decide(o observation) decision {
 	d := decision{pause: maxPause / 2}
 	a.window.add(o)
-	if a.window.length() < max(time.Second, watchSpan(a.runTime)) {
+	if a.window.length() < time.Second || !a.window.showsDemand(a.runTime) {
 		return d
 	}
 	a.runTime = a.window.runTime(a.runTime)

@@ -15,88 +15,122 @@ type point struct {
 	rough bool    // measured only for long enough to tell it from the best
 }
 
+const (
+	// workerCost turns "the smallest size with full throughput" into a peak to be found: twice the workers
+	// must do 2^workerCost times the work, about a tenth more.
+	workerCost = 0.14
+	// drift is how much a machine's speed wanders between measurements, which no one of them shows.
+	drift = 0.01
+	// memory is the seconds of earlier measurement that count against a new one.
+	memory = 1.0
+)
+
 func (p point) perWorker() float64 { return p.rate / float64(p.size) }
 
-// merge combines two measurements of one size.
-func (p point) merge(q point) point {
-	span := p.span + q.span
-	return point{
-		size: p.size, rate: (p.rate*p.span + q.rate*q.span) / span, span: span,
-		noise: math.Hypot(p.noise*p.span, q.noise*q.span) / span, rough: p.rough && q.rough,
-	}
+func (p point) score() float64 {
+	return math.Log(max(p.rate, leastRate)) - workerCost*math.Log(float64(p.size))
+}
+
+// merge adds to p an earlier measurement of the same size.
+func (p point) merge(earlier point) point {
+	weight := min(earlier.span, max(memory, 2*p.span))
+	span := p.span + weight
+	p.rate = (p.rate*p.span + earlier.rate*weight) / span
+	p.noise = math.Hypot(p.noise*p.span, earlier.noise*weight) / span
+	p.span = span
+	return p
+}
+
+// contradicts reports whether the load must have changed between q and p. Under one load, workers get no
+// faster for being more, and no slower for being fewer.
+func (p point) contradicts(q point) bool {
+	faster, margin := math.Log(p.perWorker()/q.perWorker()), 0.1+2*math.Hypot(p.noise, q.noise)
+	return p.size >= q.size && faster > margin || p.size <= q.size && faster < -margin
 }
 
 // A curve is what is known of throughput under the present load, in order of size.
 type curve []point
 
-// tolerance is the share of the top throughput that is not worth more workers.
-const tolerance = 0.04
-
-func (c curve) find(size int) (int, bool) {
-	return slices.BinarySearchFunc(c, size, func(p point, size int) int { return cmp.Compare(p.size, size) })
-}
-
-func (c *curve) set(p point) {
-	if i, found := c.find(p.size); found {
-		(*c)[i] = p
-	} else {
-		*c = slices.Insert(*c, i, p)
-	}
-}
-
-// bestIndex finds the smallest size that no other beats by more than the tolerance and its own noise.
-func (c curve) bestIndex() int {
-	top := 0.0
-	for _, p := range c {
-		top = max(top, p.rate/(1+p.noise))
-	}
-	return slices.IndexFunc(c, func(p point) bool { return p.rate >= (1-tolerance)*top })
-}
-
-func (c curve) best() point { return c[c.bestIndex()] }
-
-// next returns the size most worth trying, or the best size if none is. Beyond the ends of the curve it
-// moves by the factor step, and if there is only one point, downwards only if told to.
-func (c curve) next(limits Limits, step float64, downFirst bool) int {
-	i := c.bestIndex()
-	best, size := c[i], float64(c[i].size)
-	canGrow, canShrink := i == len(c)-1 && best.size < limits.Max, i == 0 && best.size > limits.Min
+func (c *curve) add(p point) {
+	i, found := slices.BinarySearchFunc(*c, p, func(p, q point) int { return cmp.Compare(p.size, q.size) })
 	switch {
-	case canGrow && (!canShrink || !downFirst):
-		return limits.clamp(max(size+1, size*step))
-	case canShrink:
-		return limits.clamp(min(size-1, size/step))
+	case !found:
+		*c = slices.Insert(*c, i, p)
+	case (*c)[i].rough:
+		(*c)[i] = p
+	default:
+		(*c)[i] = p.merge((*c)[i])
 	}
+}
 
-	// Where more workers do harm, the best size is a peak, and must be found closely. On a plateau, it is
-	// better to stay a little way in from the edge.
-	peaked := slices.ContainsFunc(c[i+1:], func(p point) bool { return p.rate*(1+2*p.noise) < 0.9*best.rate })
-	var lower, higher, lowerGap, higherGap float64
-	if i > 0 {
-		// Workers get no faster for being more, so fewer than these cannot match the best.
-		below := c[i-1]
-		fewest := max(float64(below.size), best.rate/max(below.perWorker()*(1+below.noise/2), best.perWorker()))
-		switch gap := size / fewest; {
-		case below.rate < best.rate/100 && size > 1.25*float64(below.size):
-			lower, lowerGap = math.Sqrt(size*float64(below.size)), size/float64(below.size)
-		case peaked && gap > 1.12:
-			lower, lowerGap = math.Sqrt(size*fewest), gap
-		case gap > 1.45:
-			lower, lowerGap = 1.2*fewest, math.Inf(1)
+// best returns the point that scores highest, or the zero point. More workers must win by more than the noise.
+func (c curve) best() (best point) {
+	for i, p := range c {
+		if i == 0 || p.score()-p.noise-drift > best.score()-best.noise/2 {
+			best = p
 		}
 	}
-	if i < len(c)-1 {
-		if gap := float64(c[i+1].size) / size; gap > 1.5 || peaked && gap > 1.1 {
-			higher, higherGap = size*math.Sqrt(gap), gap
+	return best
+}
+
+// knee returns the fewest workers that could match the best, if each were as fast as at a size nearby.
+func (c curve) knee() float64 {
+	best := c.best()
+	fastest := best.perWorker()
+	for i, p := range c {
+		if 4*p.size >= best.size || c[i+1] == best {
+			fastest = max(fastest, p.perWorker()/(1+p.noise/3))
 		}
 	}
-	if higherGap > lowerGap {
-		lower, higher = higher, lower
-	}
-	for _, candidate := range []float64{lower, higher} {
-		if _, tried := c.find(limits.clamp(candidate)); candidate > 0 && !tried {
-			return limits.clamp(candidate)
+	return best.rate / fastest
+}
+
+// near reports whether a size within a tenth of the given one has been measured.
+func (c curve) near(size int) bool {
+	return slices.ContainsFunc(c, func(p point) bool { return 10*max(p.size, size) <= 11*min(p.size, size) })
+}
+
+// refine returns the size beside the best that is most worth measuring, or the best size if none is.
+func (c curve) refine() int {
+	best := c.best()
+	for _, p := range c {
+		if p != best && p.rough && p.score()+p.noise/2 > best.score() {
+			return p.size // it lost only for being uncertain
 		}
 	}
-	return best.size
+	i := slices.Index(c, best)
+	size, most := best.size, 0.19 // the least gain worth a measurement
+	if slices.ContainsFunc(c[i:], func(p point) bool { return p.rate*(1.1+p.noise) < best.rate }) {
+		most = 0.055 // too many workers do harm, so there is no plateau to be content with
+	}
+	for _, neighbour := range c[max(0, i-1):min(len(c), i+2)] {
+		// If throughput rises and falls no faster than in proportion to the size, the most that a gap can
+		// hide is half its width, less half the drop across it. A greater drop is a cliff, anywhere in the gap.
+		width, drop := math.Log(float64(neighbour.size)/float64(best.size)), math.Log(best.rate/neighbour.rate)
+		hidden := (math.Abs(width) - drop) / 2
+		if width > 0 {
+			hidden = min(math.Abs(hidden), width/2)
+		}
+		middle := int(math.Round(float64(best.size) * math.Exp(width/2)))
+		if hidden > most && middle != best.size && middle != neighbour.size {
+			size, most = middle, hidden
+		}
+	}
+	return size
+}
+
+// roughWillDo reports whether a short measurement is enough to choose the next size.
+func (c curve) roughWillDo(p point) bool {
+	best := c.best()
+	switch {
+	case len(c) == 0:
+		return true
+	case slices.ContainsFunc(c, func(q point) bool { return q.size == p.size }):
+		return len(c) == 1 && best.rough && !p.contradicts(best)
+	case p.size < best.size && p.perWorker() < 0.9*best.perWorker():
+		return false // slow tasks are left over from a larger size
+	case 2*p.size >= 3*best.size && p.perWorker() >= 0.85*best.perWorker():
+		return true // it scales
+	}
+	return math.Abs(p.score()-best.score()) > 0.05+2*p.noise
 }

@@ -34,6 +34,7 @@ type window []observation
 
 const (
 	maxObservations = 256
+	leastRate       = 1e-9 // keeps logarithms finite
 	minPause        = 10 * time.Millisecond
 	maxPause        = 80 * time.Millisecond
 	// Go preempts after 10 ms, so a timer is about that late when no core is free.
@@ -92,6 +93,12 @@ func (w window) runTime(otherwise time.Duration) time.Duration {
 	return seconds((w.last().runSeconds - w[0].runSeconds) / float64(timed))
 }
 
+// showsDemand reports whether the window is long enough to tell how many workers are in use.
+func (w window) showsDemand(runTime time.Duration) bool {
+	length := w.length()
+	return length >= preciseSpan && (length >= 3*runTime || w.turns() >= 6 || length >= runTime/2 && w.busy() == 0)
+}
+
 // pressed reports whether the load could have used more workers: nearly always none was free, or a fair
 // share of the tasks found the pool full.
 func (w window) pressed() bool {
@@ -99,8 +106,9 @@ func (w window) pressed() bool {
 		w.share(func(o observation) bool { return o.waiting > 0 || o.active >= o.size }) >= 0.85
 }
 
-// catchingUp reports whether the backlog, at the rate that it is falling, will be gone within the time.
-func (w window) catchingUp(within time.Duration) bool {
+// catchingUp reports whether the backlog, at the rate that it is falling, will soon be gone.
+func (w window) catchingUp(runTime time.Duration) bool {
+	within := max(time.Second, 3*runTime)
 	left := float64(w.last().waiting)
 	fall := float64(w[0].waiting) - left
 	return w.saturated() == 0 && fall > 0 && left*w.length().Seconds() < fall*within.Seconds()
@@ -112,7 +120,7 @@ func (w window) coresBusy() bool {
 }
 
 // rate returns the throughput, in tasks a second.
-func (w window) rate() float64 { return w.rateBetween(0, 1) }
+func (w window) rate() float64 { return max(w.rateBetween(0, 1), leastRate) }
 
 // rateBetween returns the throughput between two fractions of the window. Workers that start together
 // finish together, so a plain count depends on whether a batch falls just inside. Fading the ends out (a
@@ -137,11 +145,7 @@ func (w window) rateBetween(from, to float64) float64 {
 // they are too short to tell, it assumes that tasks end at random.
 func (w window) noise() float64 {
 	const parts = 5 // each a third of the window, and half over the next
-	rate := w.rate()
-	if rate == 0 {
-		return 1
-	}
-	squares := 0.0
+	rate, squares := w.rate(), 0.0
 	for i := range parts {
 		d := w.rateBetween(float64(i)/6, float64(i+2)/6)/rate - 1
 		squares += d * d

@@ -6,46 +6,6 @@ import (
 	"time"
 )
 
-// usual is how the pool has been doing, against which a change of load shows.
-type usual struct {
-	size              int
-	rate, busy, noise float64
-	doubts            int // windows in a row that were faster, or if negative slower
-}
-
-// compare returns how many times faster than usual the workers are, once two windows in a row agree on a
-// change, and otherwise 1. When the pool keeps up, throughput moves with the load and only a slowdown
-// that costs throughput is a change; the usual then follows the load.
-func (u *usual) compare(w window, keepingUp bool) float64 {
-	rate, busy := w.rate(), w.busy()
-	if rate == 0 || busy == 0 {
-		return 1
-	}
-	shift, doubts := 1.0, u.doubts
-	if u.doubts = 0; u.rate > 0 {
-		shift = rate / u.rate * u.busy / busy
-	}
-	margin := 0.1 + 2.5*max(u.noise, min(w.noise(), 0.1))
-	if keepingUp {
-		margin += 0.3 + 2/math.Sqrt(busy)
-	}
-	switch change := math.Log(shift); {
-	case change < -margin && (!keepingUp || rate < 0.7*u.rate):
-		u.doubts = min(doubts, 0) - 1
-	case change > margin && !keepingUp:
-		u.doubts = max(doubts, 0) + 1
-	case keepingUp:
-		u.rate, u.busy, u.noise = rate, busy, min(w.noise(), 0.5)
-	default:
-		u.noise = math.Sqrt(0.9*u.noise*u.noise + 0.1*change*change)
-	}
-	if u.doubts == 2 || u.doubts == -2 {
-		*u = usual{}
-		return shift
-	}
-	return 1
-}
-
 const (
 	headroom    = 1.25
 	minPatience = 750 * time.Millisecond
@@ -66,7 +26,7 @@ type need struct {
 
 // add returns the most workers that any recent window needed, and whether there have been enough windows.
 func (d *demand) add(w window) (workers float64, known bool) {
-	workers = headroom * w.busy()
+	workers = headroom*w.busy() + 0.5
 	for _, o := range w {
 		workers = max(workers, headroom*float64(o.active+o.waiting-o.capacity)) // a peak that no queue holds
 	}
