@@ -197,7 +197,7 @@ func TestTasksThatAreNotDueAreNoBacklog(t *testing.T) {
 type dueAt time.Time
 
 func (dueAt) Run(context.Context) error { return nil }
-func (d dueAt) DueAt() time.Time        { return time.Time(d) }
+func (d dueAt) Due() time.Time          { return time.Time(d) }
 
 func TestLogsEachChangeAndShrinksWhenTheLoadStops(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {

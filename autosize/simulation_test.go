@@ -30,7 +30,8 @@ type event struct {
 	holding bool
 }
 
-// A simulation is a pool under a model, task by task.
+// A simulation is a pool under a model, task by task. It runs on one goroutine, so its inner loops go
+// without the race detector, which would only slow them.
 type simulation struct {
 	model
 	rand     *rand.Rand
@@ -54,6 +55,7 @@ func newSimulation(seed uint64, size int) *simulation {
 	return &simulation{rand: rand.New(rand.NewPCG(seed, 1)), pool: observation{size: size, cores: 2}}
 }
 
+//go:norace
 func (s *simulation) push(e event) {
 	s.events = append(s.events, e)
 	for i := len(s.events) - 1; i > 0 && s.events[(i-1)/2].at > e.at; i = (i - 1) / 2 {
@@ -61,6 +63,7 @@ func (s *simulation) push(e event) {
 	}
 }
 
+//go:norace
 func (s *simulation) pop() event {
 	h, n := s.events, len(s.events)-1
 	first, e, i := h[0], h[n], 0
@@ -78,11 +81,14 @@ func (s *simulation) pop() event {
 }
 
 // vary draws a time from a log-normal distribution.
+//
+//go:norace
 func (s *simulation) vary(mean time.Duration) time.Duration {
 	variance := math.Log1p(s.variation * s.variation)
 	return time.Duration(float64(mean) * math.Exp(s.pace+math.Sqrt(variance)*s.rand.NormFloat64()-variance/2))
 }
 
+//go:norace
 func (s *simulation) startWaiting(began time.Duration) {
 	wait := s.wait
 	if s.slowdown != nil {
@@ -91,6 +97,7 @@ func (s *simulation) startWaiting(began time.Duration) {
 	s.push(event{at: s.pool.at + s.vary(wait), began: began})
 }
 
+//go:norace
 func (s *simulation) dispatch() {
 	p := &s.pool
 	if s.arrivals == 0 && !s.idle {
@@ -118,6 +125,7 @@ func (s *simulation) dispatch() {
 	}
 }
 
+//go:norace
 func (s *simulation) advance(until time.Duration) {
 	p := &s.pool
 	const driftTime = 300 * ms
