@@ -165,17 +165,13 @@ func (p *Pool) tendIdleLocked() {
 
 // rouseLocked makes a searcher of an idle worker, which the caller must wake.
 func (p *Pool) rouseLocked() *worker {
-	w := p.nextIdleLocked()
+	w := p.idle.Back().Value
+	if p.fair {
+		w = p.idle.Front().Value
+	}
 	p.unidleLocked(w)
 	p.searching++
 	return w
-}
-
-func (p *Pool) nextIdleLocked() *worker {
-	if p.fair {
-		return p.idle.Front().Value
-	}
-	return p.idle.Back().Value
 }
 
 func (p *Pool) unidleLocked(w *worker) {
@@ -279,7 +275,7 @@ func (w *worker) restLocked() {
 func (w *worker) search() bool {
 	p := w.pool
 	yields := 0
-	if w.streak > 1 { // more tasks are likely to follow those
+	if w.streak > 1 || !p.meter.exact() { // tasks come in a run or at a high rate, so more are likely to follow
 		yields = tuning.Yields
 	}
 	for {
@@ -308,8 +304,8 @@ func (w *worker) search() bool {
 			p.mu.Lock()
 			p.unsettled--
 		default:
-			if w.sleep(); w.retired || w.taken.task != nil {
-				return !w.retired
+			if w.sleep(); w.retired {
+				return false
 			}
 			p.mu.Lock()
 			yields = 0
@@ -317,7 +313,7 @@ func (w *worker) search() bool {
 	}
 }
 
-// sleep releases mu and waits. The worker wakes retired, or busy with a task, or else searching.
+// sleep releases mu and waits. The worker wakes retired or searching.
 func (w *worker) sleep() {
 	p := w.pool
 	w.idleSince = clock.Never
@@ -331,7 +327,7 @@ func (w *worker) sleep() {
 	}
 	w.forgetQueue()
 	w.forgetContext()
-	w.lastStreak, w.streak = w.streak, 0
+	w.streak = 0
 	p.searching--
 	p.idling++
 	p.idle.Push(&w.idleNode)

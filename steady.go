@@ -12,15 +12,10 @@ import "context"
 // neither.
 func (p *Pool) offerSteadily(ctx context.Context, task Task) bool {
 	var slot *Item
-	var taker *worker
 	where := inAssigned
-	switch {
-	case p.idling == p.workers && p.answersOneAtATimeLocked():
-		taker = p.nextIdleLocked()
-		slot = &taker.taken
-	case p.linked != nil:
+	if p.linked != nil {
 		slot, where = p.linked.fifo.Reserve(p.builtin.Cap()), inQueue
-	default:
+	} else {
 		slot = p.assigned.fifo.Reserve(p.max - p.workers + p.freeLocked())
 	}
 	if slot == nil {
@@ -37,21 +32,10 @@ func (p *Pool) offerSteadily(ctx context.Context, task Task) bool {
 		t.announce()
 	}
 	p.accepted++
-	if taker == nil {
-		p.intake.fifo.Commit()
-		p.handOff()
-		return true
-	}
-	beginClaim(task) // nobody else can have it, since withdrawing takes mu
-	p.unidleLocked(taker)
-	p.mu.Unlock()
-	taker.wake <- struct{}{}
+	p.intake.fifo.Commit()
+	p.handOff()
 	return true
 }
-
-// answersOneAtATimeLocked reports whether an idle pool's next task is likely to come alone, as its last
-// one did. A worker is then woken with that task in hand, which saves it the search.
-func (p *Pool) answersOneAtATimeLocked() bool { return p.nextIdleLocked().lastStreak == 1 }
 
 // handOff is unlock for a caller that has only placed a task or changed what its own worker is doing.
 func (p *Pool) handOff() {

@@ -45,7 +45,6 @@ type worker struct {
 	sleeper
 	idleNode    list.Node[*worker]
 	idleSince   clock.Instant
-	lastStreak  uint
 	nextToStart *worker
 	startWith   *settings
 	number      int
