@@ -18,7 +18,12 @@ func (a *alarm) init(ring func()) { a.at, a.ring = clock.Never, ring }
 
 func (a *alarm) isSet() bool { return a.at != clock.Never }
 
-func (a *alarm) fired() { a.at = clock.Never }
+// fired unsets the alarm. The ring may be a late one, from before the timer was last set, and a timer left
+// running would keep its owner alive.
+func (a *alarm) fired() {
+	a.at = clock.Never
+	a.timer.Stop()
+}
 
 // set makes the alarm ring no later than at.
 func (a *alarm) set(at clock.Instant) {
@@ -35,7 +40,6 @@ func (a *alarm) set(at clock.Instant) {
 
 func (a *alarm) stop() {
 	if a.isSet() {
-		a.timer.Stop()
 		a.fired()
 	}
 }

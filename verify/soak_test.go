@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"runtime/pprof"
 	"strings"
 	"sync"
@@ -14,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
@@ -35,13 +37,22 @@ func TestSoak(t *testing.T) {
 	others := goleak.IgnoreCurrent()
 	before, _ := liveMemory()
 	seed, tasks := *soakSeed, 0
+	var reachable sync.Map // the seeds of the rounds that have not been collected
 	for start := time.Now(); time.Since(start) < *soakFor; seed++ {
 		r := newRound(lifelong, seed)
 		if faults := r.run(); len(faults) > 0 {
 			t.Fatalf("-seed %d, %s:\n%s", seed, r.about, strings.Join(faults, "\n"))
 		}
 		tasks += len(r.jobs)
+		reachable.Store(seed, r.about)
+		runtime.AddCleanup(r, func(seed uint64) { reachable.Delete(seed) }, seed)
 	}
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		runtime.GC()
+		for seed, about := range reachable.Range {
+			t.Errorf("-seed %d, %s: the pool or a task is still reachable", seed, about)
+		}
+	}, 20*time.Second, 10*time.Millisecond)
 	require.NoError(t, goleak.Find(others))
 	after, _ := liveMemory()
 	t.Logf("%d rounds, %d tasks; the heap went from %d to %d KiB", seed-*soakSeed, tasks, before>>10, after>>10)
