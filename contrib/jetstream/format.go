@@ -61,10 +61,12 @@ func decodePayload[T any](data []byte) (payload T, err error) {
 
 // checkPayloadType finds what would reach a local handler but not a remote one.
 func checkPayloadType(t reflect.Type, seen map[reflect.Type]bool) error {
-	if seen[t] || implements[json.Unmarshaler](t) || implements[encoding.TextUnmarshaler](t) {
+	if seen[t] {
 		return nil
 	}
-	seen[t] = true
+	if seen[t] = true; unmarshals(reflect.PointerTo(t)) {
+		return checkEmbedded(t)
+	}
 	switch t.Kind() {
 	case reflect.Interface, reflect.Func, reflect.Chan, reflect.Complex64, reflect.Complex128, reflect.UnsafePointer:
 		return fmt.Errorf("%v has no fixed JSON form", t)
@@ -86,6 +88,19 @@ func checkPayloadType(t reflect.Type, seen map[reflect.Type]bool) error {
 	return nil
 }
 
-func implements[I any](t reflect.Type) bool {
-	return reflect.PointerTo(t).Implements(reflect.TypeFor[I]())
+// checkEmbedded finds a struct that takes its JSON methods from one field, and so would lose the others.
+func checkEmbedded(t reflect.Type) error {
+	if t.Kind() != reflect.Struct || t.NumField() < 2 {
+		return nil
+	}
+	for field := range t.Fields() {
+		if field.Anonymous && (unmarshals(field.Type) || unmarshals(reflect.PointerTo(field.Type))) {
+			return fmt.Errorf("the embedded %v would hide the other fields of %v; give it a name", field.Type, t)
+		}
+	}
+	return nil
+}
+
+func unmarshals(t reflect.Type) bool {
+	return t.Implements(reflect.TypeFor[json.Unmarshaler]()) || t.Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
 }

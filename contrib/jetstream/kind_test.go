@@ -23,9 +23,14 @@ func define[T any](name string) func() {
 
 func TestNewKindRefusesWhatCannotTravel(t *testing.T) {
 	type hidden struct{ id int } //nolint:unused // that it cannot be read is the point
+	type stamped struct {
+		time.Time
+		ID int
+	}
 	for want, newKind := range map[string]func(){
 		"1 to 64 bytes, got 0":                  define[int](""),
 		"1 to 64 bytes, got 65":                 define[int](strings.Repeat("x", 65)),
+		"embedded time.Time would hide":         define[[]stamped]("k"),
 		"nil handler":                           func() { jetstream.NewKind[int]("k", nil) },
 		"field id is not exported":              define[hidden]("k"),
 		"field Items: field id is not exported": define[struct{ Items map[string][]*hidden }]("k"),
@@ -48,6 +53,7 @@ func TestNewKindAcceptsWhatJSONKeeps(t *testing.T) {
 		base
 		Children []*tree
 		At       time.Time
+		Until    *struct{ time.Time }
 		From     netip.Addr
 		Extra    json.RawMessage
 		Cache    func() `json:"-"`
