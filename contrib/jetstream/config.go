@@ -21,7 +21,8 @@ type Config struct {
 	// Fallback gets the rejected tasks that were not stored, and can ask [Cause] why. The default is
 	// [executor.Abort].
 	Fallback executor.RejectionHandler
-	// Timeout bounds each wait for the server. The default is 5 s.
+	// Timeout bounds the wait to store a task, and any other request whose context has no deadline. The
+	// default is 5 s.
 	Timeout time.Duration
 	// MaxAttempts is how often a fetched task may fail before it becomes a dead letter. The default is 8.
 	MaxAttempts int

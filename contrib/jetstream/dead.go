@@ -27,9 +27,12 @@ type DeadLetter struct {
 
 // bury moves the task to the dead letters. If they have no room, it stays where it is, without running.
 func (d *delivery) bury(r record) error {
-	err := d.publish(context.Background(), d.id(), &nats.Msg{
+	err := d.publish(context.Background(), &nats.Msg{
 		Subject: d.dead.prefix + kindSubject(d.kind.Name()), Data: d.msg.Data(),
-		Header: nats.Header{attemptsHeader: {strconv.Itoa(r.Attempts)}, errorHeader: {url.QueryEscape(r.Error)}},
+		Header: nats.Header{
+			natsjs.MsgIDHeader: {d.id()}, // the server drops a repeat, should the acknowledgement below fail
+			attemptsHeader:     {strconv.Itoa(r.Attempts)}, errorHeader: {url.QueryEscape(r.Error)},
+		},
 	})
 	if err != nil {
 		return d.postpone(int(min(d.meta.NumDelivered, maxDoublings+1)), fmt.Errorf("storing it as a dead letter: %w", err))
@@ -70,13 +73,15 @@ func (o *Overflow) listDead(ctx context.Context, yield func(DeadLetter, error) b
 	}
 }
 
-// RetryDeadLetter makes a dead letter a task again, with all its attempts. After an error it is safe to call
-// again.
+// RetryDeadLetter makes a dead letter a task again, with all its attempts. After an error, a second call
+// within the stream's duplicate window, which is 2 minutes by default, makes no second task.
 func (o *Overflow) RetryDeadLetter(ctx context.Context, id uint64) error {
 	msg, err := o.dead.GetMsg(ctx, id)
 	if err == nil {
-		subject := o.tasks.prefix + strings.TrimPrefix(msg.Subject, o.dead.prefix)
-		err = o.publish(ctx, messageID(id, msg.Time), &nats.Msg{Subject: subject, Data: msg.Data})
+		err = o.publish(ctx, &nats.Msg{
+			Subject: o.tasks.prefix + strings.TrimPrefix(msg.Subject, o.dead.prefix), Data: msg.Data,
+			Header: nats.Header{natsjs.MsgIDHeader: {messageID(id, msg.Time)}},
+		})
 	}
 	if err != nil {
 		return fmt.Errorf("jetstream: retrying dead letter %d: %w", id, err)

@@ -115,7 +115,18 @@ func (d *delivery) signalFinished() {
 	}
 }
 
-func (d *delivery) acknowledge() error { return d.persist(context.Background(), d.msg.DoubleAck) }
+// acknowledge keeps trying for Timeout, so that a short outage does not make a finished task run again.
+func (d *delivery) acknowledge() error {
+	timeout := d.config.Timeout
+	for start := time.Now(); ; {
+		try, cancel := context.WithTimeout(context.Background(), timeout/2)
+		err := d.msg.DoubleAck(try)
+		cancel()
+		if err == nil || time.Since(start) >= timeout || !pause(d.open, min(timeout/50, lastLook)) {
+			return err
+		}
+	}
+}
 
 // id is the task's own even if its stream is deleted and made again.
 func (d *delivery) id() string { return messageID(d.meta.Sequence.Stream, d.meta.Timestamp) }

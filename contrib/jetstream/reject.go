@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nuid"
 
 	"github.com/executor/executor"
 )
@@ -96,5 +95,5 @@ func (o *Overflow) store(ctx context.Context, task executor.Task) error {
 	if limit := o.conn.MaxPayload() - headerRoom; int64(len(data)) > limit {
 		return fmt.Errorf("%w: kind %q: %d bytes, and the server's limit allows %d", ErrTooLarge, task, len(data), limit)
 	}
-	return o.publish(ctx, nuid.Next(), &nats.Msg{Subject: o.tasks.prefix + subject, Data: data})
+	return o.publish(ctx, &nats.Msg{Subject: o.tasks.prefix + subject, Data: data})
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	natsjs "github.com/nats-io/nats.go/jetstream"
 )
@@ -26,7 +25,7 @@ type stream struct {
 func (o *Overflow) openStreams(ctx context.Context) (err error) {
 	config := natsjs.StreamConfig{
 		Retention: natsjs.WorkQueuePolicy, Discard: natsjs.DiscardNew, Storage: natsjs.FileStorage,
-		MaxBytes: o.config.MaxBytes, Replicas: o.config.Replicas, Duplicates: max(2*time.Minute, o.config.Timeout),
+		MaxBytes: o.config.MaxBytes, Replicas: o.config.Replicas,
 	}
 	if o.tasks, err = o.openStream(ctx, "tasks", config); err != nil {
 		return err
@@ -51,7 +50,7 @@ func (o *Overflow) openStream(ctx context.Context, role string, want natsjs.Stre
 		}
 	}
 	if err == nil {
-		err = o.checkStream(s.CachedInfo().Config, want)
+		err = checkStream(s.CachedInfo().Config, want)
 	}
 	if err != nil {
 		return stream{}, fmt.Errorf("jetstream: stream %s: %w", want.Name, err)
@@ -59,7 +58,7 @@ func (o *Overflow) openStream(ctx context.Context, role string, want natsjs.Stre
 	return stream{s, prefix}, nil
 }
 
-func (o *Overflow) checkStream(got, want natsjs.StreamConfig) error {
+func checkStream(got, want natsjs.StreamConfig) error {
 	var f faults
 	f.need(slices.Equal(got.Subjects, want.Subjects), "subjects must be %v, not %v", want.Subjects, got.Subjects)
 	f.need(got.Retention == want.Retention, "retention must be %v, not %v", want.Retention, got.Retention)
@@ -72,7 +71,6 @@ func (o *Overflow) checkStream(got, want natsjs.StreamConfig) error {
 		f.need(got.MaxAge == 0, "max_age must be unlimited, not %v", got.MaxAge)
 		f.need(got.MaxMsgsPerSubject <= 0 || got.DiscardNewPerSubject, "max_msgs_per_subject needs discard_new_per_subject")
 		f.need(!got.DenyDelete, "deny_delete must be off")
-		f.need(got.Duplicates >= o.config.Timeout, "duplicate_window must be at least the Timeout of %v, not %v", o.config.Timeout, got.Duplicates)
 	}
 	return f.err()
 }

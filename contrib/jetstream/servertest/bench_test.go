@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
-	natsjs "github.com/nats-io/nats.go/jetstream"
-	"github.com/nats-io/nuid"
 	"github.com/stretchr/testify/require"
 
 	"github.com/executor/executor"
@@ -44,7 +42,7 @@ func BenchmarkConsumers(b *testing.B) {
 }
 
 // BenchmarkOverflow takes turns between Execute on a full pool and the client's own acknowledged Publish,
-// of the same bytes to a stream with the same settings, both plain and with an id to deduplicate by.
+// of the same bytes to a stream with the same settings.
 func BenchmarkOverflow(b *testing.B) {
 	for _, syncAlways := range []bool{false, true} {
 		for _, submitters := range []int{1, 16} {
@@ -54,9 +52,8 @@ func BenchmarkOverflow(b *testing.B) {
 				data, err := json.Marshal(payload)
 				require.NoError(b, err)
 				s.connect(jetstream.Config{Name: "baseline"})
-				s.connect(jetstream.Config{Name: "with-ids"})
 
-				const n = 2048
+				const n = 512 // short turns, so that both meet the same disk
 				turn := func(publish func(context.Context) error) time.Duration {
 					began := time.Now()
 					var group sync.WaitGroup
@@ -72,20 +69,15 @@ func BenchmarkOverflow(b *testing.B) {
 					group.Wait()
 					return time.Since(began)
 				}
-				var plain, withIDs, overflow time.Duration
+				var plain, overflow time.Duration
 				for b.Loop() {
 					plain += turn(func(ctx context.Context) error {
 						_, err := s.js.Publish(ctx, "executor.baseline.tasks.v1.job", data)
 						return err
 					})
-					withIDs += turn(func(ctx context.Context) error {
-						_, err := s.js.Publish(ctx, "executor.with-ids.tasks.v1.job", data, natsjs.WithMsgID(nuid.Next()))
-						return err
-					})
 					overflow += turn(func(ctx context.Context) error { return pool.Execute(ctx, jobs.Task(payload)) })
 				}
 				compare(b, n, "plain", plain, "overflow", overflow)
-				b.ReportMetric(withIDs.Seconds()/overflow.Seconds(), "ratio-with-ids")
 			})
 		}
 	}

@@ -143,7 +143,7 @@ func TestDisplacedTaskGoesBack(t *testing.T) {
 	pool := executor.NewFixed(1, executor.WithSize(1, 2), executor.WithQueueCapacity(1), executor.WithRejectionHandler(executor.DiscardOldest))
 	consume(t, o, pool, kind)
 	g.await(t, 2)
-	require.NoError(t, pool.Execute(t.Context(), newGate(t)))
+	require.NoError(t, pool.Execute(context.Background(), newGate(t)))
 	require.EqualValues(t, 1, pool.Stats().Discarded)
 
 	var elsewhere log[int]

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"runtime"
 	"strings"
@@ -139,6 +140,18 @@ func TestOperatorRetriesAndDeletesDeadLetters(t *testing.T) {
 	require.Empty(t, deadLetters(t, o))
 }
 
+func TestRepeatedRetryMakesOneTask(t *testing.T) {
+	s := newSite(t)
+	ctx, o := t.Context(), s.connect(jetstream.Config{})
+	_, err := s.js.Publish(ctx, "executor.executor.dead.v1.k", []byte("1"))
+	require.NoError(t, err)
+	s.update("executor-dead", func(c *natsjs.StreamConfig) { c.DenyDelete = true })
+	for range 2 {
+		require.ErrorContains(t, o.RetryDeadLetter(ctx, 1), "deleting dead letter 1")
+	}
+	require.Equal(t, 1, s.published())
+}
+
 func TestTaskWaitsUnrunForRoomAmongTheDeadLetters(t *testing.T) {
 	s := newSite(t)
 	o := s.connect(jetstream.Config{})
@@ -213,8 +226,11 @@ func TestGoldenMessages(t *testing.T) {
 		matches := func(stream, file string) {
 			got, err := s.stream(stream).GetMsg(t.Context(), 1)
 			require.NoError(t, err)
-			got.Header.Del(natsjs.MsgIDHeader)
-			require.Equal(t, golden(t, file), &nats.Msg{Subject: got.Subject, Header: got.Header, Data: got.Data})
+			msg := nats.NewMsg(got.Subject)
+			msg.Data = got.Data
+			maps.Copy(msg.Header, got.Header)
+			msg.Header.Del(natsjs.MsgIDHeader)
+			require.Equal(t, golden(t, file), msg)
 		}
 		kind := jetstream.NewKind(name, func(context.Context, mail) error {
 			return fmt.Errorf("%w: 550\r\nno such user", jetstream.ErrPermanent)

@@ -70,18 +70,28 @@ func newSite(tb testing.TB, tune ...func(*server.Options)) *site {
 	conn, err := nats.Connect(s.ClientURL(), nats.NoReconnect(), nats.Timeout(patience))
 	require.NoError(tb, err)
 	tb.Cleanup(conn.Close)
-	js, err := natsjs.New(conn)
+	js, err := natsjs.New(conn, natsjs.WithDefaultTimeout(patience))
 	require.NoError(tb, err)
 	return &site{tb: tb, server: s, js: js, url: s.ClientURL()}
+}
+
+// connect is patient even if the Timeout is short.
+func connect(url string, config jetstream.Config) (*jetstream.Overflow, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	config.NATS = append(config.NATS, nats.ReconnectWait(20*time.Millisecond), nats.Timeout(patience))
+	return jetstream.Connect(ctx, url, config)
 }
 
 func (s *site) connect(config jetstream.Config) *jetstream.Overflow {
 	if config.Backoff == 0 {
 		config.Backoff = time.Millisecond
 	}
+	if config.Timeout == 0 {
+		config.Timeout = patience // a busy machine must not pass for a silent server
+	}
 	config.OnError = s.errors.add
-	config.NATS = append(config.NATS, nats.ReconnectWait(20*time.Millisecond))
-	o, err := jetstream.Connect(s.tb.Context(), s.url, config)
+	o, err := connect(s.url, config)
 	require.NoError(s.tb, err)
 	s.tb.Cleanup(o.Close)
 	return o

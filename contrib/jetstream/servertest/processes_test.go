@@ -14,7 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -53,12 +52,9 @@ func playRole(role, where, ackWait string) {
 		s.Shutdown()
 		return
 	}
-	config := jetstream.Config{
-		MaxAttempts: 4, Backoff: 20 * time.Millisecond, OnError: func(error) {},
-		NATS: []nats.Option{nats.ReconnectWait(20 * time.Millisecond)},
-	}
+	config := jetstream.Config{MaxAttempts: 4, Backoff: 20 * time.Millisecond, OnError: func(error) {}}
 	config.AckWait, _ = time.ParseDuration(ackWait)
-	o, err := jetstream.Connect(ctx, where, config)
+	o, err := connect(where, config)
 	check(err)
 	defer o.Close()
 	var done atomic.Int64
@@ -180,11 +176,12 @@ func TestTenThousandTasksOnTwoProcesses(t *testing.T) {
 			server := start(t, "server", dir, 0)
 			url := "nats://" + server.first
 			var r *relay
+			var config jetstream.Config
 			if mishap == "server killed" {
 				r = newRelay(t, server.first)
-				url = r.url
+				url, config.Timeout = r.url, 2*time.Second // for what is under way at the kill
 			}
-			o := (&site{tb: t, url: url}).connect(jetstream.Config{})
+			o := (&site{tb: t, url: url}).connect(config)
 			save(t, o, new(log[int]).kind("unknown"), 1)
 			a, b := start(t, role, url, ackWait), start(t, "consumer", url, ackWait)
 			wait := overflowJobs(t, o, n, 0)

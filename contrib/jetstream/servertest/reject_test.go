@@ -121,7 +121,7 @@ func TestFullStreamKeepsItsOldestTasks(t *testing.T) {
 
 func TestFullServerIsAFullStream(t *testing.T) {
 	s := newSite(t, func(o *server.Options) { o.JetStreamMaxStore, o.MaxPayload = 33<<20, 8<<20 })
-	pool := fullPool(t, s.connect(jetstream.Config{MaxBytes: 1000, Timeout: patience}))
+	pool := fullPool(t, s.connect(jetstream.Config{MaxBytes: 1000}))
 	s.update("executor-tasks", func(c *natsjs.StreamConfig) { c.MaxBytes = -1 })
 	task := new(log[[]byte]).kind("k").Task(make([]byte, 4<<20))
 	for stored := range 10 {
@@ -181,7 +181,7 @@ func TestNothingIsSentLaterThatWasRefusedWhileAway(t *testing.T) {
 }
 
 // unanswered returns once a task has been stored and the answer to its submitter lost.
-func unanswered(t *testing.T, ctx context.Context, config jetstream.Config) (*site, *relay, <-chan error) {
+func unanswered(t *testing.T, ctx context.Context, config jetstream.Config) (*site, <-chan error) {
 	s := newSite(t)
 	r := s.throughRelay()
 	pool := fullPool(t, s.connect(config))
@@ -189,21 +189,13 @@ func unanswered(t *testing.T, ctx context.Context, config jetstream.Config) (*si
 	result := make(chan error, 1)
 	go func() { result <- pool.Execute(ctx, new(log[int]).kind("k").Task(1)) }()
 	eventually(t, func() bool { return s.published() > 0 })
-	return s, r, result
+	return s, result
 }
 
 func TestLostAcknowledgement(t *testing.T) {
 	t.Parallel()
-	t.Run("is made up for without a second copy", func(t *testing.T) {
-		s, r, result := unanswered(t, t.Context(), jetstream.Config{Timeout: 8 * time.Second})
-		r.redirect("")
-		r.deaf.Store(false)
-		r.redirect(s.server.Addr().String())
-		require.NoError(t, <-result)
-		require.Equal(t, 1, s.published())
-	})
-	t.Run("for good is unconfirmed", func(t *testing.T) {
-		s, _, result := unanswered(t, t.Context(), jetstream.Config{Timeout: 2 * time.Second})
+	t.Run("is unconfirmed, and is not sent again", func(t *testing.T) {
+		s, result := unanswered(t, t.Context(), jetstream.Config{Timeout: 2 * time.Second})
 		err := <-result
 		require.ErrorIs(t, err, jetstream.ErrUnconfirmed)
 		require.ErrorIs(t, err, executor.ErrRejected)
@@ -212,7 +204,7 @@ func TestLostAcknowledgement(t *testing.T) {
 	})
 	t.Run("ends with the context, and skips the fallback", func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
-		_, _, result := unanswered(t, ctx, jetstream.Config{Timeout: time.Hour, Fallback: executor.CallerRuns})
+		_, result := unanswered(t, ctx, jetstream.Config{Timeout: time.Hour, Fallback: executor.CallerRuns})
 		cancel()
 		err := <-result
 		require.ErrorIs(t, err, context.Canceled)
@@ -274,6 +266,8 @@ func TestConnectRefusesAnUnsafeStream(t *testing.T) {
 	s.connect(jetstream.Config{})
 	safe := s.stream("executor-tasks").CachedInfo().Config
 	require.Equal(t, natsjs.WorkQueuePolicy, safe.Retention)
+	require.Equal(t, natsjs.DiscardNew, safe.Discard)
+	require.Equal(t, 2*time.Minute, safe.Duplicates)
 	for want, change := range map[string]func(*natsjs.StreamConfig){
 		"retention must be WorkQueue, not Interest":  func(c *natsjs.StreamConfig) { c.Retention = natsjs.InterestPolicy },
 		"discard must be DiscardNew, not DiscardOld": func(c *natsjs.StreamConfig) { c.Discard = natsjs.DiscardOld },
@@ -282,7 +276,6 @@ func TestConnectRefusesAnUnsafeStream(t *testing.T) {
 		"max_msgs_per_subject":                       func(c *natsjs.StreamConfig) { c.MaxMsgsPerSubject = 5 },
 		"no_ack":                                     func(c *natsjs.StreamConfig) { c.NoAck = true },
 		"persist_mode":                               func(c *natsjs.StreamConfig) { c.PersistMode = natsjs.AsyncPersistMode },
-		"duplicate_window":                           func(c *natsjs.StreamConfig) { c.Duplicates = time.Second },
 		"subjects must be":                           func(c *natsjs.StreamConfig) { c.Subjects = []string{"orders.>"} },
 	} {
 		config := safe
@@ -290,7 +283,7 @@ func TestConnectRefusesAnUnsafeStream(t *testing.T) {
 		require.NoError(t, s.js.DeleteStream(t.Context(), config.Name))
 		created, err := s.js.CreateStream(t.Context(), config)
 		require.NoError(t, err)
-		_, err = jetstream.Connect(t.Context(), s.url, jetstream.Config{})
+		_, err = connect(s.url, jetstream.Config{})
 		require.ErrorContains(t, err, "stream executor-tasks: unsafe settings: "+want)
 		require.Equal(t, created.CachedInfo().Config, s.stream(config.Name).CachedInfo().Config, "it is left as it was")
 	}
