@@ -251,6 +251,39 @@ func BenchmarkSubmit(b *testing.B) {
 	})
 }
 
+// BenchmarkRequest gives each round a deadline of its own, which the tasks look at.
+func BenchmarkRequest(b *testing.B) {
+	task := func(ctx context.Context) error {
+		if futClosed(ctx.Done()) {
+			return ctx.Err()
+		}
+		return nil
+	}
+	for name, serve := range map[string]func(context.Context, *executor.Pool) error{
+		"Submit": func(ctx context.Context, p *executor.Pool) error {
+			_, err := executor.Submit(ctx, p, func(ctx context.Context) (int, error) { return 1, task(ctx) }).Wait(ctx)
+			return err
+		},
+		"Group": func(ctx context.Context, p *executor.Pool) error {
+			g := executor.NewGroup(ctx, p)
+			for range 3 {
+				g.Go(task)
+			}
+			return g.Wait()
+		},
+	} {
+		b.Run(name, func(b *testing.B) {
+			p := managed(b, executor.NewFixed(8))
+			b.ReportAllocs()
+			for b.Loop() {
+				ctx, cancel := context.WithTimeout(bg, time.Minute)
+				benchCheck(b, serve(ctx, p))
+				cancel()
+			}
+		})
+	}
+}
+
 func BenchmarkGroup(b *testing.B) {
 	for _, limit := range []int{executor.Unbounded, 4} {
 		b.Run("limit="+executor.Capacity(limit).String(), func(b *testing.B) {

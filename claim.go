@@ -55,6 +55,8 @@ func claimOf(task Task) *claim {
 		return &t.claim
 	case *scheduledRun:
 		return &t.Value.claim
+	case *groupRun:
+		return &t.claim
 	}
 	return nil
 }

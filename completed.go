@@ -59,11 +59,12 @@ func newCompletions(ctx context.Context, tickets []*ticket) *completions {
 		c.err = errNilFuture
 	default:
 		c.lender = lenderFor(ctx)
+		arrive := func(i int) {
+			c.resolved <- i
+			c.arrival <- struct{}{}
+		}
 		for i, t := range tickets {
-			c.listenings[i].resolved = func() {
-				c.resolved <- i
-				c.arrival <- struct{}{}
-			}
+			c.listenings[i].index, c.listenings[i].resolved = int32(i), arrive
 			t.listen(&c.listenings[i])
 			c.lender.follow(t)
 		}

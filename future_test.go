@@ -498,6 +498,27 @@ func TestFutureCancelMakesRoomInAFullQueue(t *testing.T) {
 	})
 }
 
+// A task that has a free worker is not watched. Shrinking the pool takes that worker away.
+func TestFutureIsDroppedPromptlyAfterItsPoolShrinks(t *testing.T) {
+	for range 200 {
+		synctest.Test(t, func(t *testing.T) {
+			p := newPool(t, 4, 4)
+			p.Prestart()
+			futOccupy(t, p, 1)
+			ctx, cancel := context.WithCancel(bg)
+			f, g := executor.Submit(ctx, p, futOne), executor.NewGroup(ctx, p)
+			g.Go(nop)
+			require.NoError(t, p.Resize(1, 1))
+			synctest.Wait()
+			cancel()
+			synctest.Wait()
+			require.True(t, futClosed(f.Done()))
+			require.Zero(t, p.Stats().Queued)
+			_ = g.Wait() // the task may have run before the pool shrank
+		})
+	}
+}
+
 func TestFutureLetsGoOfItsFunction(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPool(t, 1, 1)

@@ -3,6 +3,7 @@ package executor
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -10,11 +11,6 @@ import (
 	"github.com/executor/executor/internal/ring"
 	"github.com/executor/executor/internal/stackmark"
 	"github.com/executor/executor/internal/tuning"
-)
-
-const (
-	firstSlab   = 4
-	largestSlab = 48
 )
 
 // A Group runs related tasks on an executor and waits for them, as errgroup does with goroutines. The
@@ -36,46 +32,17 @@ type Group struct {
 
 	_ tuning.CacheLine
 
-	// Finishing a task takes mu only for an error, a limit, or the last task of a Wait.
+	// Finishing a task takes mu only for an error, a held task, or the last task of a Wait.
 	finished atomic.Int64
 	goal     atomic.Int64
-	limited  atomic.Bool
+	holding  atomic.Bool // held is not empty
 	lending  atomic.Bool
-}
-
-// A groupRound lasts from the first Go until a Wait finds nothing left.
-type groupRound struct {
-	ctx       context.Context
-	cancel    context.CancelCauseFunc
-	stopWatch func() bool
-	slabs     [][]groupTask // hold every task that has not finished
-	pruneAt   int
 }
 
 type heldTask struct {
 	task *groupTask
 	turn chan struct{} // nil unless the caller of Go waits to launch it
 }
-
-type groupTask struct {
-	ticket ticket
-	group  *Group
-	fn     func(context.Context) error
-	marked bool // it may run on a goroutine that is not one of the pool's workers
-}
-
-func (t *groupTask) call(ctx context.Context) (err error) {
-	fn := t.fn
-	t.fn = nil
-	if !t.marked {
-		return fn(ctx)
-	}
-	// Nothing else may mark this goroutine as one that Go must not hold up.
-	stackmark.Run(stackmark.Of(t.group), func() { err = fn(ctx) })
-	return err
-}
-
-func (t *groupTask) abandon() { t.fn = nil }
 
 // NewGroup returns a group whose tasks run on exec, with a context derived from ctx.
 func NewGroup(ctx context.Context, exec Executor) *Group {
@@ -90,7 +57,6 @@ func (g *Group) SetLimit(n int) {
 	}
 	g.mu.Lock()
 	g.limit = int64(n)
-	g.limited.Store(n != Unbounded)
 	g.releaseAndUnlock()
 }
 
@@ -104,84 +70,78 @@ func (g *Group) Go(fn func(context.Context) error) {
 		return
 	}
 	g.mu.Lock()
-	t := g.addLocked(fn)
-	if t == nil {
-		g.mu.Unlock()
-		return
+	if g.atLimitLocked() && g.held.Len() == 0 {
+		g.yieldLocked()
 	}
-	ctx := g.round.ctx
-	if g.limit == Unbounded || g.held.Len() == 0 && g.launched-g.finished.Load() < g.limit {
+	r := g.addLocked()
+	switch {
+	case r == nil:
+		g.mu.Unlock()
+	case g.atLimitLocked():
+		t := r.newTaskLocked(fn)
+		g.mu.Unlock()
+		g.hold(r.ctx, t)
+	case r.direct == nil:
 		g.launched++
+		t := r.newTaskLocked(fn)
 		g.mu.Unlock()
-		g.launch(ctx, t)
-		return
+		g.launch(r.ctx, t)
+	default:
+		g.launched++
+		run, watched := r.newRunLocked(fn), r.stopWatch != nil
+		g.mu.Unlock()
+		if !r.direct.offer(r.ctx, run) {
+			g.relaunch(run)
+		} else if !watched && !r.direct.startsAllSoon() {
+			r.watch()
+		}
 	}
-	g.mu.Unlock()
-	g.hold(ctx, t)
 }
 
-func (g *Group) addLocked(fn func(context.Context) error) *groupTask {
+func (g *Group) atLimitLocked() bool {
+	return g.limit != Unbounded && (g.held.Len() > 0 || g.launched-g.finished.Load() >= g.limit)
+}
+
+// yieldLocked gives short tasks the time to finish, which costs much less than sleeping until they have.
+func (g *Group) yieldLocked() {
+	g.mu.Unlock()
+	runtime.Gosched()
+	g.mu.Lock()
+}
+
+// addLocked counts a new task and returns its round, or nil if the group has failed.
+func (g *Group) addLocked() *groupRound {
 	if g.err != nil {
 		return nil
 	}
 	if g.round == nil {
-		r := new(groupRound)
-		r.ctx, r.cancel = context.WithCancelCause(g.parent)
-		r.stopWatch = context.AfterFunc(r.ctx, func() { g.dropUnstarted(r) })
-		g.round = r
+		g.round = newGroupRound(g)
 	}
 	if g.round.ctx.Err() != nil {
 		g.err = contextError(g.round.ctx)
 		return nil
 	}
-	t := g.round.allocate()
-	t.group, t.fn, t.ticket.body = g, fn, t
-	// A handler may run a task anywhere, and any goroutine may join a fork.
-	p := poolOf(g.exec)
-	t.marked = p == nil || !p.hasPolicy() || p.thieves != nil && g.limit != Unbounded
 	if g.added++; g.idle != nil {
 		g.goal.Store(g.added)
 	}
-	return t
+	return g.round
 }
 
-func (r *groupRound) allocate() *groupTask {
-	last := len(r.slabs) - 1
-	if last < 0 || len(r.slabs[last]) == cap(r.slabs[last]) {
-		size := firstSlab
-		if last >= 0 {
-			size = min(2*len(r.slabs[last]), largestSlab)
-		}
-		if len(r.slabs) > r.pruneAt {
-			r.slabs = slices.DeleteFunc(r.slabs, allFinished)
-			r.pruneAt = 2*len(r.slabs) + 64
-		}
-		last = len(r.slabs)
-		r.slabs = append(r.slabs, make([]groupTask, 0, size))
+// relaunch gives a ticket to a task that found the pool full, and so must meet its rejection handler.
+func (g *Group) relaunch(run *groupRun) {
+	if !run.claim.move(unplaced, resolving) {
+		return // dropped meanwhile
 	}
-	slab := r.slabs[last][:len(r.slabs[last])+1]
-	r.slabs[last] = slab
-	return &slab[len(slab)-1]
-}
-
-func allFinished(slab []groupTask) bool {
-	for i := range slab {
-		if !slab[i].ticket.claim.resolved() {
-			return false
-		}
+	r, fn := run.round, run.fn
+	run.fn = nil
+	g.mu.Lock()
+	t := r.newTaskLocked(fn)
+	g.mu.Unlock()
+	if err := contextError(r.ctx); err != nil { // dropUnstarted may have come and gone
+		t.ticket.Dropped(err)
+	} else {
+		g.launch(r.ctx, t)
 	}
-	return true
-}
-
-func (r *groupRound) unstarted() (tickets []*ticket) {
-	for _, slab := range r.slabs {
-		for i := range slab {
-			if t := &slab[i].ticket; t.claim.state.Load() <= placed {
-				tickets = append(tickets, t)
-			}
-		}
-	}
-	return tickets
 }
 
 // calledByTask reports whether the caller may be one of the group's tasks. Any task of its pool may.
@@ -235,6 +195,7 @@ func (g *Group) hold(ctx context.Context, t *groupTask) {
 	}
 	g.mu.Lock()
 	g.held.Push(held)
+	g.holding.Store(true) // either a task that finishes sees this, or what follows sees it finished
 	g.releaseAndUnlock()
 	if held.turn != nil && await(ctx, held.turn) == nil {
 		g.launch(ctx, t)
@@ -256,6 +217,9 @@ func (g *Group) releaseAndUnlock() {
 		} else {
 			released = append(released, held.task)
 		}
+	}
+	if g.held.Len() == 0 {
+		g.holding.Store(false)
 	}
 	if g.idle != nil && g.finished.Load() == g.added {
 		close(g.idle)
@@ -285,19 +249,9 @@ func (g *Group) finish(err error) {
 	if err != nil {
 		g.fail(err)
 	}
-	if g.finished.Add(1) == g.goal.Load() || g.limited.Load() {
+	if g.finished.Add(1) == g.goal.Load() || g.holding.Load() {
 		g.mu.Lock()
 		g.releaseAndUnlock()
-	}
-}
-
-func (g *Group) dropUnstarted(r *groupRound) {
-	g.mu.Lock()
-	tickets := r.unstarted()
-	g.mu.Unlock()
-	err := contextError(r.ctx)
-	for _, t := range tickets {
-		t.abort(err, false)
 	}
 }
 
@@ -317,9 +271,12 @@ func (g *Group) Wait() error {
 		defer g.stopLending(l)
 		g.lenders = append(g.lenders, l)
 		g.lending.Store(true)
-		for _, t := range g.round.unstarted() {
-			l.offer(t)
+		for _, t := range g.round.tasks.filter((*groupTask).unstarted) {
+			l.offer(&t.ticket)
 		}
+	}
+	if l == nil && g.finished.Load() < g.added {
+		g.yieldLocked()
 	}
 	for g.goal.Store(g.added); g.finished.Load() < g.added; g.goal.Store(g.added) {
 		if g.idle == nil {
@@ -333,7 +290,9 @@ func (g *Group) Wait() error {
 	defer g.mu.Unlock()
 	if r := g.round; r != nil {
 		g.round = nil
-		r.stopWatch()
+		if r.stopWatch != nil {
+			r.stopWatch()
+		}
 		r.cancel(nil)
 	}
 	return g.err

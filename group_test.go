@@ -136,6 +136,26 @@ func TestGroupReportsTasksThatNeverRan(t *testing.T) {
 	})
 }
 
+func TestGroupLearnsOfDropsAndFreesItsPlaces(t *testing.T) {
+	for name, drop := range map[string]func(*executor.Pool){
+		"removal":       func(p *executor.Pool) { p.RemoveFunc(func(executor.Task) bool { return true }) },
+		"DiscardOldest": func(p *executor.Pool) { executor.Submit(bg, p, futOne).Cancel() },
+	} {
+		futBubble(t, name, func(t *testing.T) {
+			p := newPool(t, 1, 1, executor.WithQueueCapacity(100), executor.WithRejectionHandler(executor.DiscardOldest))
+			futOccupy(t, p, 1)
+			g := executor.NewGroup(bg, p)
+			for range 100 {
+				g.Go(func(context.Context) error { panic("it was dropped") })
+			}
+			require.NoError(t, p.QueuedTasks()[0].Run(bg), "only the pool can run it")
+			drop(p)
+			require.ErrorIs(t, g.Wait(), executor.ErrDiscarded)
+			require.Zero(t, p.Stats().Queued)
+		})
+	}
+}
+
 func TestGroupLimit(t *testing.T) {
 	futOnConcurrent(t, func(t *testing.T, exec executor.Executor) {
 		g := executor.NewGroup(bg, exec)

@@ -61,7 +61,7 @@ func invoke[T, R any](ctx context.Context, exec Executor, fns []func(context.Con
 	}
 	defer cancelRest()
 	// Not left to this goroutine, which may be waiting for room or running one of the functions.
-	decision.ticket.listen(&listening{resolved: cancelRest})
+	decision.ticket.listen(&listening{resolved: func(int) { cancelRest() }})
 	for _, f := range futures {
 		if decision.ticket.claim.resolved() {
 			break

@@ -74,7 +74,7 @@ func (q *keyQueue) addAndUnlock(r *keyedRun) error {
 	r.node.Value = r
 	err := q.admitAndUnlock(r)
 	if t, ok := r.task.(*ticket); ok && err == nil {
-		t.listen(&listening{resolved: r.withdraw})
+		t.listen(&listening{resolved: func(int) { r.withdraw() }})
 	}
 	return q.countRefusal(err)
 }

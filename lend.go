@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"time"
 
@@ -43,6 +44,12 @@ func (t *ticket) wait(ctx context.Context) error {
 		l = newLender(p.markedWorker(nil).slotHolder())
 	}
 	if l == nil {
+		// A short task is done after one yield, which costs less than a channel and a wake-up.
+		if t.home.Load() != nil {
+			if runtime.Gosched(); t.claim.resolved() {
+				return nil
+			}
+		}
 		return await(ctx, t.done())
 	}
 	defer l.close()

@@ -42,11 +42,6 @@ func (l *latch) openLocked() {
 // mu guards it.
 type observers struct {
 	latch
-	links *links
-}
-
-// links are a ticket's ties to other futures, and to the tasks that wait for it.
-type links struct {
 	listeners list.List[*listening]
 	sources   []listening // its own listenings to the futures that it depends on
 }
@@ -55,17 +50,11 @@ type links struct {
 type listening struct {
 	node   list.Node[*listening]
 	source *ticket
+	index  int32   // is passed to resolved
 	hop    bool    // call resolved on a new goroutine
 	lender *lender // if not nil, is told whenever the ticket is placed in a pool
 	// resolved, if not nil, must neither block nor run a user's code.
-	resolved func()
-}
-
-func (o *observers) linksLocked() *links {
-	if o.links == nil {
-		o.links = new(links)
-	}
-	return o.links
+	resolved func(index int)
 }
 
 func (t *ticket) done() <-chan struct{} {
@@ -85,7 +74,7 @@ func (t *ticket) listen(l *listening) {
 		o.mu.Lock()
 		pending := !t.claim.resolved()
 		if pending {
-			o.linksLocked().listeners.Push(&l.node)
+			o.listeners.Push(&l.node)
 		}
 		o.mu.Unlock()
 		if pending {
@@ -93,7 +82,7 @@ func (t *ticket) listen(l *listening) {
 		}
 	}
 	if l.resolved != nil {
-		l.resolved()
+		l.resolved(int(l.index))
 	}
 }
 
@@ -117,14 +106,14 @@ func (t *ticket) dependOn(sources []*ticket, resolved func(i int)) {
 		}
 		// One resolution sets off the next, so a long chain must change goroutines now and then.
 		all[i].hop = source.stages/tuning.StackHop != t.stages/tuning.StackHop
-		all[i].resolved = func() { resolved(i) }
+		all[i].index, all[i].resolved = int32(i), resolved
 		source.listen(&all[i])
 	}
 	o := t.observers.get()
 	o.mu.Lock()
 	finished := t.claim.resolved()
 	if !finished {
-		o.linksLocked().sources = all
+		o.sources = all
 	}
 	o.mu.Unlock()
 	if finished {
@@ -146,25 +135,21 @@ func (o *observers) notify() {
 	listeners := buf[:0]
 	o.mu.Lock()
 	o.openLocked()
-	links := o.links
-	if links == nil {
-		o.mu.Unlock()
-		return
-	}
-	o.links = nil
-	for n := links.listeners.Pop(); n != nil; n = links.listeners.Pop() {
+	sources := o.sources
+	o.sources = nil
+	for n := o.listeners.Pop(); n != nil; n = o.listeners.Pop() {
 		listeners = append(listeners, n.Value)
 	}
 	o.mu.Unlock()
 
-	stopListening(links.sources)
+	stopListening(sources)
 	for _, l := range listeners {
 		switch {
 		case l.resolved == nil:
 		case l.hop:
-			go l.resolved()
+			go l.resolved(int(l.index))
 		default:
-			l.resolved()
+			l.resolved(int(l.index))
 		}
 	}
 }
@@ -177,10 +162,7 @@ func (t *ticket) announce() {
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.links == nil {
-		return
-	}
-	for n := o.links.listeners.Front(); n != nil; n = o.links.listeners.After(n) {
+	for n := o.listeners.Front(); n != nil; n = o.listeners.After(n) {
 		if l := n.Value.lender; l != nil {
 			l.offer(t)
 		}
@@ -195,8 +177,5 @@ func (t *ticket) sources() []listening {
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.links == nil {
-		return nil
-	}
-	return o.links.sources
+	return o.sources
 }

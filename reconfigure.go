@@ -8,6 +8,8 @@ import "github.com/executor/executor/internal/identity"
 // Lowering a limit drops nothing. Workers above a lowered max leave once they have no task, and those
 // above a lowered core when their keep-alive runs out. Raising core starts workers for queued tasks.
 func (p *Pool) Reconfigure(opts ...Option) error {
+	var unwatched []Item
+	defer func() { p.watchWaiting(unwatched) }()
 	p.mu.Lock()
 	defer p.unlock()
 	d, err := p.draftLocked(opts)
@@ -23,6 +25,7 @@ func (p *Pool) Reconfigure(opts ...Option) error {
 	}
 	clocksRunning := p.workers > p.floor
 	p.adoptLocked(&d.settings)
+	unwatched = p.unwatchedLocked()
 	p.startClocksLocked(!clocksRunning)
 	p.reaper.stop()
 	return nil

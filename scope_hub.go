@@ -25,7 +25,7 @@ type hub struct {
 	tree          *contextTree
 	key           hubKey
 	subscriptions list.List[subscriber]
-	shared        weakchan.Chan // the channel of the scopes that have no cancellation of their own
+	shared        *weakDone // the channel of the scopes that have no cancellation of their own
 	tie
 }
 
@@ -141,18 +141,47 @@ func inBubble() bool {
 	return now.Round(0) == now //nolint:staticcheck // == is the test for a monotonic reading
 }
 
+// youngChannels is how many channels a tree holds strongly, until the next sweep. A weak pointer is
+// costly, and a request's context usually ends before its channels need one.
+const youngChannels = 128
+
 // weakDone is the subscription of a channel alone.
 type weakDone struct {
-	node subscription
-	done weakchan.Chan
+	node  subscription
+	young chan struct{} // stands in for done at first
+	done  weakchan.Chan
+}
+
+// channel returns nil if nobody holds the channel any more, or w is nil.
+func (w *weakDone) channel() chan struct{} {
+	switch {
+	case w == nil:
+		return nil
+	case w.young != nil:
+		return w.young
+	}
+	return w.done.Value()
 }
 
 func (t *contextTree) weakenLocked(done chan struct{}) *weakDone {
-	w := &weakDone{done: weakchan.Make(done)}
+	w := &weakDone{young: done}
 	w.node.Value = w
-	t.weak = append(t.weak, w)
+	if t.young.Len() == youngChannels {
+		t.ageLocked()
+	}
+	t.young.Push(w)
 	t.sweepLaterLocked()
 	return w
+}
+
+// ageLocked lets go of the oldest of the young channels.
+func (t *contextTree) ageLocked() {
+	w := t.young.PopFront()
+	if w.node.Linked() {
+		w.done = weakchan.Make(w.young)
+		t.weak = append(t.weak, w)
+	}
+	w.young = nil
 }
 
 func (t *contextTree) sweepLaterLocked() {
@@ -176,6 +205,9 @@ func (t *contextTree) sweep(final bool) {
 		}
 		return !w.node.Linked()
 	})
+	for t.young.Len() > 0 {
+		t.ageLocked()
+	}
 	if len(t.weak) < cap(t.weak)/4 {
 		t.weak = append([]*weakDone(nil), t.weak...)
 	}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/executor/executor/internal/list"
+	"github.com/executor/executor/internal/ring"
 )
 
 // # Telling who waits
@@ -28,6 +29,7 @@ type contextTree struct {
 
 	mu       sync.Mutex // guards the fields below, and every list and signal of the tree
 	hubs     map[hubKey]*hub
+	young    ring.Ring[*weakDone]
 	weak     []*weakDone
 	sweeping bool // a sweep will follow the next garbage collection
 }
@@ -176,11 +178,10 @@ func (t *contextTree) makeDone(s *scope) <-chan struct{} {
 			own.made.Store(true)
 			return
 		default:
-			if own.closable = h.shared.Value(); own.closable == nil {
+			if own.closable = h.shared.channel(); own.closable == nil {
 				own.closable = make(chan struct{})
-				w := t.weakenLocked(own.closable)
-				h.shared = w.done
-				h.subscriptions.Push(&w.node)
+				h.shared = t.weakenLocked(own.closable)
+				h.subscriptions.Push(&h.shared.node)
 			}
 		}
 		own.makeChannel()
@@ -270,7 +271,7 @@ func (t *contextTree) fireAndUnlock(ended *list.List[subscriber]) {
 			closeOnce(v.closable)
 			v.subscriptions.MoveBefore(sub)
 		case *weakDone:
-			closeOnce(v.done.Value())
+			closeOnce(v.channel())
 		default:
 			calls = append(calls, v)
 		}

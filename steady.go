@@ -26,6 +26,9 @@ func (p *Pool) offerSteadily(ctx context.Context, task Task) bool {
 	if isTicket && !t.place(p, ctx, stamp) {
 		return false
 	}
+	if r, ok := task.(*groupRun); ok && !r.claim.move(unplaced, placed) { // its pool is linked, and inQueue is zero
+		return false
+	}
 	slot.task, slot.ctx, slot.stamp = task, ctx, stamp
 	if isTicket {
 		t.claim.where = where

@@ -31,9 +31,10 @@ func (t *ticket) watchIfNeeded(ctx context.Context, p *Pool) {
 	}
 }
 
-// watchContext arms w, unless the ticket has started or has a watch.
+// watchContext arms w, unless the ticket has started, is about to, or has a watch.
 func (t *ticket) watchContext(ctx context.Context, p *Pool, w *watch) {
-	if t.claim.state.Load() > placed {
+	state := t.claim.state.Load()
+	if state > placed || state == placed && p != nil && t.home.Load() == p && p.startsAllSoon() {
 		return
 	}
 	w.sub.Value, w.ticket, w.ctx = w, t, ctx
@@ -48,6 +49,39 @@ func (t *ticket) watchContext(ctx context.Context, p *Pool, w *watch) {
 		w.release()
 	} else if t.claim.state.Load() > placed {
 		t.unwatch()
+	}
+}
+
+// startsAllSoon reports whether the pool has a free worker for every task that waits. Such a task needs
+// no watch, since its worker will look at its context. Later tasks cannot overtake it in a linked queue,
+// so only a lowered max can take that worker away: see watchWaiting.
+func (p *Pool) startsAllSoon() bool {
+	if p.linked == nil || p.thieves != nil {
+		return false
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.workers <= p.max && p.line.len() == 0 && p.assigned.len()+p.linked.len() <= p.searching+p.idling
+}
+
+// unwatchedLocked returns the tasks that may have gone without a watch, if their workers are to leave.
+func (p *Pool) unwatchedLocked() []Item {
+	if p.linked == nil || p.workers <= p.max || p.searching+p.idling == 0 {
+		return nil
+	}
+	return append(p.assigned.items(), p.store.items()...)
+}
+
+func (p *Pool) watchWaiting(items []Item) {
+	for _, it := range items {
+		switch t := it.task.(type) {
+		case *ticket:
+			if t.group() == nil {
+				t.watchIfNeeded(it.ctx, p)
+			}
+		case *groupRun:
+			t.round.watch()
+		}
 	}
 }
 

@@ -242,6 +242,11 @@ func (w *worker) execute() {
 		t.runOn(w, true)
 	case *scheduledRun:
 		t.runOn(w, stamp)
+	case *groupRun:
+		if w.owed = t; identity.Of(ctx) != w.lastCtx {
+			w.adoptContext(ctx)
+		}
+		t.runOn(w, w.lastScope, stamp)
 	default:
 		if identity.Of(ctx) != w.lastCtx {
 			w.adoptContext(ctx)
