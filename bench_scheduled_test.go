@@ -2,10 +2,13 @@ package executor_test
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"runtime"
 	"slices"
+	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -93,4 +96,59 @@ func benchLateness(b *testing.B, n int, after func(time.Duration, func())) {
 	b.ReportMetric(all[len(all)/2].Seconds()*1e6, "p50-µs")
 	b.ReportMetric(all[len(all)*99/100].Seconds()*1e6, "p99-µs")
 	b.ReportMetric(0, "ns/op")
+}
+
+// BenchmarkTimeouts cancels the oldest of some pending timers for each that it schedules, as a server does.
+func BenchmarkTimeouts(b *testing.B) {
+	for _, pending := range []int{1, 50, 1000, 100_000} {
+		for name, ctx := range map[string]context.Context{"executor": bg, "executor-cancellable": b.Context()} {
+			b.Run(fmt.Sprintf("%d/%s", pending, name), func(b *testing.B) {
+				p := managed(b, executor.NewScheduled(2))
+				benchTimeouts(b, pending, func() *executor.ScheduledTask {
+					h, err := p.Schedule(ctx, 30*time.Second, executor.TaskFunc(nop))
+					benchCheck(b, err)
+					return h
+				}, (*executor.ScheduledTask).Cancel)
+			})
+		}
+		b.Run(fmt.Sprintf("%d/AfterFunc", pending), func(b *testing.B) {
+			benchTimeouts(b, pending, func() *time.Timer { return time.AfterFunc(30*time.Second, func() {}) }, (*time.Timer).Stop)
+		})
+	}
+}
+
+func benchTimeouts[H any](b *testing.B, pending int, start func() H, stop func(H) bool) {
+	handles := make([]H, pending)
+	for i := range handles {
+		handles[i] = start()
+	}
+	for i := 0; b.Loop(); i = (i + 1) % pending {
+		if !stop(handles[i]) {
+			b.Fatal("a timer was not pending")
+		}
+		handles[i] = start()
+	}
+	for _, h := range handles {
+		stop(h)
+	}
+}
+
+// BenchmarkPeriodicRuns times one run, when the schedules are always behind.
+func BenchmarkPeriodicRuns(b *testing.B) {
+	for _, schedules := range []int{1, 10_000} {
+		b.Run(strconv.Itoa(schedules), func(b *testing.B) {
+			p, done := managed(b, executor.NewScheduled(2)), make(chan struct{})
+			var runs atomic.Int64
+			for range schedules {
+				_, err := p.ScheduleWithFixedDelay(bg, 0, 1, executor.TaskFunc(func(context.Context) error {
+					if runs.Add(1) == int64(b.N) {
+						close(done)
+					}
+					return nil
+				}))
+				benchCheck(b, err)
+			}
+			<-done
+		})
+	}
 }

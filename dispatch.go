@@ -253,7 +253,7 @@ func (w *worker) pop() (tombstones *int) {
 	case p.linked != nil:
 		popped = p.linked.fifo.Pop(&w.queueReader, &w.taken)
 	case p.delay != nil:
-		popped = p.delay.popSorted(&w.taken)
+		popped = p.delay.popFreely(&w.taken, &p.mu)
 	default:
 		popped = p.store.pop(&w.taken)
 	}

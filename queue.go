@@ -115,7 +115,7 @@ type (
 )
 
 // A store is the part of a queue that never waits, and all that a pool asks of one. Its owner's lock
-// is held for every call but pop, which workers call freely (in a delay store, they call popSorted).
+// is held for every call but pop, which workers call freely (in a delay store, they call popFreely).
 //
 // Items go by pointer, since one is too large for the compiler to keep in registers, and copying it from
 // call to call would double the cost of a task.

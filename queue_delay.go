@@ -51,7 +51,7 @@ type delayStore struct {
 
 	_ tuning.CacheLine
 
-	bound clock.Instant // nothing in the wheel is earlier; written under both locks
+	bound clock.Instant // nothing in the wheel is earlier, and Never if it is empty; written under both locks
 
 	_ tuning.CacheLine
 
@@ -138,19 +138,21 @@ func (s *delayStore) hasPassedLocked(t clock.Instant) bool {
 	return t <= s.now
 }
 
-// advanceLocked turns the wheel until the heap has the first item, or no item is due.
-func (s *delayStore) advanceLocked() {
-	bound := s.wheel.Bound()
-	for ; s.wheel.Len() > 0; bound = s.wheel.Bound() {
-		if e := s.heap.First(); e != nil && e.Due < bound || !s.hasPassedLocked(bound) {
-			break
+// mustTurnLocked reports whether the first item may be in the wheel, and due.
+func (s *delayStore) mustTurnLocked() bool {
+	e := s.heap.First()
+	return s.bound != clock.Never && (e == nil || e.Due >= s.bound) && s.hasPassedLocked(s.bound)
+}
+
+// turnLocked returns the items that must go to the heap before mu is released.
+func (s *delayStore) turnLocked() (due timeheap.Batch[delayed]) {
+	for len(due) == 0 && s.mustTurnLocked() {
+		if s.bound == s.wheel.Bound() { // or else its bucket has been cancelled
+			due = s.wheel.Advance()
 		}
-		s.wheel.Advance(&s.heap)
+		s.bound = s.wheel.Bound()
 	}
-	if bound != s.bound { // submitters keep the line in their cache
-		s.bound = bound
-	}
-	s.releaseLocked()
+	return due
 }
 
 // spillLocked moves everything to the heap, for the rare calls that need all the items in order.
@@ -161,7 +163,7 @@ func (s *delayStore) spillLocked() {
 
 func (s *delayStore) releaseLocked() {
 	if s.wheel.Len()+s.heap.Len() == 0 {
-		s.wheel, s.bound = timeheap.Wheel[delayed]{}, clock.Never
+		s.wheel = timeheap.Wheel[delayed]{}
 		s.heap.Release()
 	}
 }
@@ -195,10 +197,19 @@ func (s *delayStore) popLocked(it *Item) bool {
 	return ok
 }
 
-// popSorted is pop for a busy worker, which lacks the owner's lock. It fails if the wheel has to turn.
-func (s *delayStore) popSorted(it *Item) bool {
+// popFreely is pop for a busy worker, which takes the owner's lock only to turn the wheel.
+func (s *delayStore) popFreely(it *Item, owner *sync.Mutex) bool {
 	s.mu.Lock()
 	ok := s.popLocked(it)
+	if !ok && s.mustTurnLocked() {
+		s.mu.Unlock()
+		owner.Lock()
+		s.mu.Lock()
+		due := s.turnLocked()
+		owner.Unlock()
+		due.PushTo(&s.heap)
+		ok = s.popLocked(it)
+	}
 	s.mu.Unlock()
 	return ok
 }
@@ -206,8 +217,10 @@ func (s *delayStore) popSorted(it *Item) bool {
 func (s *delayStore) pop(it *Item) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.advanceLocked()
-	return s.popLocked(it)
+	s.turnLocked().PushTo(&s.heap)
+	ok := s.popLocked(it)
+	s.releaseLocked()
+	return ok
 }
 
 func (s *delayStore) evict(it *Item) bool {
@@ -236,6 +249,7 @@ func (s *delayStore) remove(task Task) bool {
 	if e == nil || !s.wheel.Remove(e) && !s.heap.Remove(e) {
 		return false
 	}
+	s.bound = s.wheel.Bound()
 	s.forgetLocked(e)
 	s.releaseLocked()
 	return true
@@ -251,7 +265,7 @@ func (s *delayStore) len() int {
 func (s *delayStore) nextDue() clock.Instant {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.advanceLocked()
+	s.turnLocked().PushTo(&s.heap) // so that no worker wakes for an item that has been cancelled
 	due := s.bound
 	if e := s.heap.First(); e != nil {
 		due = min(due, e.Due)

@@ -588,3 +588,33 @@ func TestCrowdedScheduledPoolKeepsItsLimits(t *testing.T) {
 		require.ErrorIs(t, err, executor.ErrShutdown)
 	}, executor.WithQueue(queue))
 }
+
+func TestCancelledTimersOfACrowdedPoolLeaveNoTrace(t *testing.T) {
+	withScheduled(t, 1, func(t *testing.T, r *schedRig) {
+		for range 100 {
+			r.must(r.Schedule(bg, time.Hour, executor.TaskFunc(nop))).Cancel()
+		}
+		var handles []*executor.ScheduledTask
+		for i := range time.Duration(300) {
+			handles = append(handles, r.must(r.Schedule(bg, time.Hour-i*time.Second, r.job())))
+		}
+		for _, h := range handles[200:] {
+			h.Cancel()
+		}
+		r.advanceTo(time.Hour - 200*time.Second)
+		require.Zero(t, r.Stats().Workers, "a worker started for nothing")
+
+		// The wheel empties, and fills again after the time of all that it held, while no worker looks at it.
+		require.NoError(t, r.Execute(bg, r.job(190*time.Second)))
+		for _, h := range handles[64:200] {
+			h.Cancel()
+		}
+		r.advanceTo(time.Hour - 20*time.Second)
+		later, now := r.job(), r.job()
+		r.must(r.Schedule(bg, time.Minute, later))
+		r.must(r.Schedule(bg, 0, now))
+		require.NoError(t, r.Close())
+		now.startedAt(time.Hour - 10*time.Second)
+		later.startedAt(time.Hour + 40*time.Second)
+	})
+}

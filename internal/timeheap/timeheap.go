@@ -19,9 +19,9 @@ const (
 type Entry[T any] struct {
 	Due   clock.Instant // must not change while the entry is held
 	Value T
-	Order uint64        // of its first arrival, which breaks ties; no two are equal
-	index int32         // one more than its position in a heap, or zero
-	seat  int32         // the same for a wheel's bucket; apart, so that each may have a lock of its own
+	Order uint64 // of its first arrival, which breaks ties; no two are equal
+	index int32  // one more than its position in a heap, or zero
+	seat  int32  // the same for a wheel's bucket; apart, so that each may have a lock of its own
 }
 
 func compare[T any](a, b *Entry[T]) int {
@@ -40,8 +40,8 @@ func (s slot[T]) before(o slot[T]) bool {
 
 // Heap orders entries by deadline, then by arrival. The zero value is empty. It is not safe for concurrent use.
 type Heap[T any] struct {
-	slots  []slot[T]
-	byAge  []arrival[T] // every entry up to some arrival, in order; empty unless Oldest is in use
+	slots []slot[T]
+	byAge []arrival[T] // every entry up to some arrival, in order; empty unless Oldest is in use
 }
 
 type arrival[T any] struct {

@@ -13,7 +13,7 @@ const (
 	digits    = 1 << digitBits
 	levels    = (64 - tickBits) / digitBits
 
-	fetchBatch = 128
+	fetchSize = 128
 )
 
 // A Wheel holds entries that need no sorting yet. One comes and goes in O(1), amortised. The zero value
@@ -26,8 +26,6 @@ type Wheel[T any] struct {
 	n      int
 	cursor uint64 // earlier than every entry
 	levels [levels]*level[T]
-
-	fetched int32 // keeps the compiler from dropping fetch's reads
 }
 
 type level[T any] struct {
@@ -84,10 +82,11 @@ func (w *Wheel[T]) Add(e *Entry[T]) bool {
 
 // Remove takes e out, and reports whether it was in the wheel.
 func (w *Wheel[T]) Remove(e *Entry[T]) bool {
-	if e.seat == 0 {
+	tick := tickOf(e.Due)
+	if tick <= w.cursor || e.seat == 0 { // in this order, since PushTo may be clearing the seat
 		return false
 	}
-	at, digit := w.place(tickOf(e.Due))
+	at, digit := w.place(tick)
 	b := &w.levels[at].buckets[digit]
 	b.entries[e.seat-1], e.seat = nil, 0
 	w.n--
@@ -141,37 +140,41 @@ func (w *Wheel[T]) Bound() clock.Instant {
 	return l.buckets[digit].bound
 }
 
-// Advance turns a wheel that is not empty to its Bound, and moves the entries of that tick to h. The others
+// A Batch is entries on their way from a wheel to a heap, with gaps.
+type Batch[T any] []*Entry[T]
+
+// Advance turns a wheel that is not empty to its Bound, and returns the entries of that tick. The others
 // of their bucket go down a level or more, which happens to an entry five times at most.
-func (w *Wheel[T]) Advance(h *Heap[T]) {
+func (w *Wheel[T]) Advance() (due Batch[T]) {
 	l, digit := w.first()
 	w.cursor = tickOf(l.buckets[digit].bound)
-	for batch := range slices.Chunk(w.take(l, digit), fetchBatch) {
-		w.fetch(batch)
-		for _, e := range batch {
+	taken := w.take(l, digit)
+	if l == w.levels[0] {
+		return taken
+	}
+	for part := range slices.Chunk(taken, fetchSize) {
+		fetch(part)
+		for _, e := range part {
 			if e != nil && !w.Add(e) {
-				e.seat = 0
-				h.Push(e)
+				due = append(due, e)
 			}
 		}
 	}
-}
-
-// fetch reads both ends of each entry. In so plain a loop the processor waits for all the cache misses at once.
-func (w *Wheel[T]) fetch(entries []*Entry[T]) {
-	var sum int32
-	for _, e := range entries {
-		if e != nil {
-			sum += int32(e.Due) + e.seat
-		}
-	}
-	w.fetched = sum
+	return due
 }
 
 // Spill moves every entry to h.
 func (w *Wheel[T]) Spill(h *Heap[T]) {
 	for w.n > 0 {
-		for _, e := range w.take(w.first()) {
+		w.take(w.first()).PushTo(h)
+	}
+}
+
+// PushTo adds the entries to h. The wheel that Advance took them from may be in use meanwhile.
+func (b Batch[T]) PushTo(h *Heap[T]) {
+	for part := range slices.Chunk(b, fetchSize) {
+		fetch(part)
+		for _, e := range part {
 			if e != nil {
 				e.seat = 0
 				h.Push(e)
@@ -180,7 +183,20 @@ func (w *Wheel[T]) Spill(h *Heap[T]) {
 	}
 }
 
-func (w *Wheel[T]) take(l *level[T], digit uint) []*Entry[T] {
+// fetch reads both ends of each entry. In so plain a loop the processor waits for all the cache misses at
+// once. Inlined, it would be optimised away.
+//
+//go:noinline
+func fetch[T any](entries Batch[T]) (sum int32) {
+	for _, e := range entries {
+		if e != nil {
+			sum += int32(e.Due) + e.seat
+		}
+	}
+	return sum
+}
+
+func (w *Wheel[T]) take(l *level[T], digit uint) Batch[T] {
 	b := l.buckets[digit]
 	l.empty(digit)
 	w.n -= b.live

@@ -43,7 +43,7 @@ func TestWheelFeedsAHeapInOrder(t *testing.T) {
 			case model[0].Due != clock.Never:
 				for h.Len() == 0 || h.First().Due >= w.Bound() {
 					require.LessOrEqual(t, w.Bound(), model[0].Due)
-					w.Advance(&h)
+					w.Advance().PushTo(&h)
 				}
 				require.Same(t, model[0], h.First(), "seed %d, step %d", seed, step)
 				h.Remove(model[0])
