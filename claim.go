@@ -159,6 +159,14 @@ func (p *Pool) buriedLocked() int {
 	return p.tombstones
 }
 
+// trimQueueLocked is for a worker that had popped a tombstone, whose place a submitter may have filled
+// meanwhile. The worker may now take an assigned task or retire, so the queue's head is set aside for it.
+func (p *Pool) trimQueueLocked() {
+	if p.builtin != nil && p.delay == nil && p.queuedLocked() > p.builtin.Cap() {
+		p.assignHeadLocked()
+	}
+}
+
 func worthPurging(tombstones, length int) bool {
 	return 2*tombstones >= length || length <= tuning.PurgeFreely
 }

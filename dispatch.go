@@ -69,12 +69,15 @@ func (p *Pool) spareLocked() int { return p.freeLocked() - p.assigned.len() }
 // sizeLocked returns the number of workers, with those that are still to be started.
 func (p *Pool) sizeLocked() int { return p.workers + max(0, -p.spareLocked()) }
 
-// stalledLocked returns how many assigned tasks have no worker because the factory is failing.
-func (p *Pool) stalledLocked() int {
+// stalledLocked returns how many assigned tasks no worker can be started for, because the factory is
+// failing or max has been lowered since they came. Busy workers change the number of spare ones at any
+// time, so the caller says which reading it goes by.
+func (p *Pool) stalledLocked(spare int) int {
+	startable := 0
 	if p.backOff == 0 {
-		return 0
+		startable = max(0, p.max+p.lent-p.workers)
 	}
-	return max(0, -p.spareLocked())
+	return max(0, max(0, -spare)-startable)
 }
 
 func (p *Pool) queuedLocked() int { return max(0, p.store.len()-p.buriedLocked()) }
@@ -237,6 +240,7 @@ func (w *worker) next() bool {
 	if tombstones != nil {
 		*tombstones--
 		w.taken = Item{}
+		p.trimQueueLocked()
 	}
 	w.restLocked()
 	p.searching++

@@ -155,6 +155,15 @@ func (p *Pool) assignLocked(it *Item) {
 	p.assigned.push(it, Unbounded)
 }
 
+// assignHeadLocked moves the queue's first task aside for a free worker, if one is due.
+func (p *Pool) assignHeadLocked() bool {
+	head, ok := p.takeQueuedLocked(p.store.pop)
+	if ok {
+		p.assignLocked(&head)
+	}
+	return ok
+}
+
 func (p *Pool) enqueueLocked(it *Item) bool {
 	moveClaim(it.task, inQueue)
 	if p.builtin != nil {
@@ -168,12 +177,8 @@ func (p *Pool) enqueueLocked(it *Item) bool {
 // passToFreeWorkerLocked handles a queue that is full only because a free worker has not reached it
 // yet. That worker is given the queue's head, which keeps the order, or else the task itself.
 func (p *Pool) passToFreeWorkerLocked(it *Item) bool {
-	for p.spareLocked() > 0 && p.store.len() > 0 {
-		head, ok := p.takeQueuedLocked(p.store.pop)
-		if !ok {
-			break
-		}
-		if p.assignLocked(&head); p.enqueueLocked(it) {
+	for p.spareLocked() > 0 && p.store.len() > 0 && p.assignHeadLocked() {
+		if p.enqueueLocked(it) {
 			return true
 		}
 	}

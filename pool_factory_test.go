@@ -28,6 +28,14 @@ func failingFactory() executor.WorkerFactory {
 	return rigFactory(func(context.Context, executor.WorkerID) error { return errRig })
 }
 
+// stuckFactory makes no worker until ShutdownNow.
+func stuckFactory() executor.WorkerFactory {
+	return rigFactory(func(ctx context.Context, _ executor.WorkerID) error {
+		<-ctx.Done()
+		return nil
+	})
+}
+
 func TestPoolNamesAndLabelsItsWorkers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, 2, 2, executor.WithName("mail"))

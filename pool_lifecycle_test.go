@@ -103,6 +103,21 @@ func TestPoolShutdownNowLeavesOutATaskThatStartsMeanwhile(t *testing.T) {
 	})
 }
 
+func TestPoolShutdownNowLetsNoQueuedTaskOvertakeOneThatAwaitsItsWorker(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		queue := &stealingPeek{rigWrapper: rigWrapper{executor.NewLinkedQueue(5)}}
+		r := newRig(t, 2, 2, executor.WithQueue(queue))
+		r.add(1)
+		r.set(executor.WithWorkerFactory(stuckFactory()))
+		r.add(3)
+		queue.afterItems = func() { r.finish(1) }
+		returned := rigIDs(r.ShutdownNow())
+		queue.afterItems = func() {}
+		require.Equal(t, []int{3, 4}, returned)
+		require.Equal(t, []int{2}, r.running())
+	})
+}
+
 func TestPoolShutdownNowReturnsAPriorityQueueInOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, 1, 1, executor.WithQueue(executor.NewPriorityQueue(9, func(a, b executor.Item) int {

@@ -67,10 +67,7 @@ func TestPoolRunsATaskThatWaitsForASlowFactoryBeforeLaterOnes(t *testing.T) {
 	overQueues(t, holdingQueues, func(t *testing.T, queue rigQueue) {
 		r := newRig(t, 2, 2, queue.of(2))
 		r.add(1)
-		r.set(executor.WithWorkerFactory(rigFactory(func(ctx context.Context, _ executor.WorkerID) error {
-			<-ctx.Done()
-			return nil
-		})))
+		r.set(executor.WithWorkerFactory(stuckFactory()))
 		r.add(3)
 		r.finishAll()
 		require.Equal(t, idsTo(1, 4), r.started.all())

@@ -231,7 +231,7 @@ func (p *Pool) refusalLocked() error {
 	if p.state != Running {
 		reason = ErrShutdown
 	}
-	workers, active := p.censusLocked()
+	workers, active, _ := p.censusLocked()
 	return &refusal{
 		reason: reason, name: p.settings.Load().name, state: p.state,
 		workers: workers, max: p.max, active: active, queued: p.queuedLocked(), limit: p.queue.Cap(),

@@ -54,7 +54,7 @@ func (b itemBag) take(it Item) bool {
 func (p *Pool) waitingItems() (items []Item) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.stalledLocked() > 0 {
+	if p.stalledLocked(p.spareLocked()) > 0 {
 		items = withoutTombstones(p.assigned.items())
 	}
 	return p.line.accepted(append(items, withoutTombstones(p.store.items())...))
@@ -129,7 +129,7 @@ func (p *Pool) removeLocked(match func(Item) bool) []Item {
 		}
 		return matched
 	}
-	if p.stalledLocked() > 0 {
+	if p.stalledLocked(p.spareLocked()) > 0 {
 		deleteSweeping(&p.assigned, &p.assigned.tombstones, take)
 	}
 	p.deleteQueuedLocked(take)
@@ -139,12 +139,14 @@ func (p *Pool) removeLocked(match func(Item) bool) []Item {
 
 // drainLocked takes every task that has not started, in order.
 func (p *Pool) drainLocked() []Item {
+	// The later tasks go first, or a busy worker could start one of them and leave an earlier one unrun.
+	queued := p.drainQueueLocked()
 	var items []Item
 	deleteSweeping(&p.assigned, &p.assigned.tombstones, func(it Item) bool {
 		items = append(items, it)
 		return true
 	})
-	items = p.line.accepted(p.drainQueueLocked(items))
+	items = p.line.accepted(append(items, queued...))
 	p.line = lane{}
 	for d := range p.dequesLocked {
 		items = d.drain(items)
@@ -152,17 +154,16 @@ func (p *Pool) drainLocked() []Item {
 	return slices.DeleteFunc(items, func(it Item) bool { return !releaseClaim(it.task) })
 }
 
-// drainQueueLocked appends the queue's tasks to items. It empties the queue in one step: popping them one
+// drainQueueLocked takes the queue's tasks, in order. It empties the queue in one step: popping them one
 // by one, a busy worker could start a task from behind others that never run.
-func (p *Pool) drainQueueLocked(items []Item) []Item {
+func (p *Pool) drainQueueLocked() (items []Item) {
 	if p.delay != nil {
-		return append(items, p.delay.drain()...)
+		return p.delay.drain()
 	}
 	var inOrder []Item
 	if p.linked == nil { // only that kind deletes in order
 		inOrder = p.store.items()
 	}
-	first := len(items)
 	p.deleteQueuedLocked(func(it Item) bool {
 		items = append(items, it)
 		return true
@@ -170,15 +171,15 @@ func (p *Pool) drainQueueLocked(items []Item) []Item {
 	if p.linked != nil {
 		return items
 	}
-	if inOrder = withoutTombstones(inOrder); len(inOrder) > len(items)-first {
+	if inOrder = withoutTombstones(inOrder); len(inOrder) > len(items) {
 		// Workers took some between the two steps.
 		left := make(itemBag)
-		for _, it := range items[first:] {
+		for _, it := range items {
 			left.add(it)
 		}
 		slices.Reverse(inOrder)
 		inOrder = slices.DeleteFunc(inOrder, func(it Item) bool { return !left.take(it) })
 		slices.Reverse(inOrder)
 	}
-	return append(items[:first], inOrder...)
+	return inOrder
 }

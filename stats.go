@@ -28,7 +28,7 @@ type Stats struct {
 	Queued            int `json:"queued"`
 	QueueCapacity     int `json:"queueCapacity"`     // may be Unbounded
 	RemainingCapacity int `json:"remainingCapacity"` // may be Unbounded
-	Blocked           int `json:"blocked"`           // in line for room under Block, or for a failing worker factory
+	Blocked           int `json:"blocked"`           // in line for room under Block, or for a worker that cannot start
 	Forked            int `json:"forked"`            // tasks in a work-stealing pool's deques
 
 	Utilization float64 `json:"utilization"` // ActiveWorkers / MaxWorkers, at most 1
@@ -74,14 +74,17 @@ func (t *tally) add(w *worker) {
 	t.completed += w.completed.Load()
 }
 
-// censusLocked counts the workers as a user sees them, with those that are about to start.
-func (p *Pool) censusLocked() (workers, active int) {
-	workers, active = p.sizeLocked()-p.stalledLocked(), max(0, p.workers-p.lent-p.spareLocked()-p.stalledLocked())
+// censusLocked counts the workers as a user sees them, with those that are about to start, and the
+// tasks for which none can start.
+func (p *Pool) censusLocked() (workers, active, stalled int) {
+	spare := p.spareLocked()
+	stalled = p.stalledLocked(spare)
+	workers, active = p.workers+max(0, -spare)-stalled, max(0, p.workers-p.lent-spare-stalled)
 	if p.thieves != nil {
 		// Workers asleep in a join, and those that stand in for them, share their places.
-		return min(workers, p.max), min(active, p.max)
+		return min(workers, p.max), min(active, p.max), stalled
 	}
-	return workers, active
+	return workers, active, stalled
 }
 
 // Stats returns a reading of the pool. Its cost grows with the number of workers.
@@ -94,12 +97,13 @@ func (p *Pool) Stats() Stats {
 	s.Name, s.Kind, s.State, s.KeepAlive = settings.name, settings.kind, p.state, settings.keepAlive
 	s.Queue, s.Policy = queueKind(p.queue), settings.policyName
 	s.CoreWorkers, s.MaxWorkers = p.core, p.max
-	s.Workers, s.ActiveWorkers = p.censusLocked()
+	s.Workers, s.ActiveWorkers, s.Blocked = p.censusLocked()
 	p.largest = max(p.largest, s.Workers) // which counts those that are about to start
 	s.LargestWorkers = p.largest
 	s.Utilization = min(1, float64(s.ActiveWorkers)/float64(p.max))
 
-	s.Queued, s.QueueCapacity, s.Blocked = p.queuedLocked(), p.queue.Cap(), p.line.len()+p.stalledLocked()
+	s.Blocked += p.line.len()
+	s.Queued, s.QueueCapacity = p.queuedLocked(), p.queue.Cap()
 	s.RemainingCapacity = Unbounded
 	if s.QueueCapacity != Unbounded {
 		s.RemainingCapacity = max(0, s.QueueCapacity-s.Queued)

@@ -84,6 +84,44 @@ func TestStatsCountNoWorkerThatTheFactoryFailedToMake(t *testing.T) {
 	})
 }
 
+func TestStatsStayTrueWhileOneWorkerTakesTheTasksOfAFailingFactory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const n = 20_000
+		r := newRig(t, n, n)
+		r.add(1)
+		r.set(executor.WithWorkerFactory(failingFactory()))
+		r.add(1)
+		for range n - 2 {
+			require.NoError(t, r.Go(bg, nop))
+		}
+		r.finish(1)
+		r.task(2).release <- nil
+		for s := r.Stats(); s.Blocked > 0; s = r.Stats() {
+			if s.Workers != 1 || s.ActiveWorkers > 1 {
+				t.Fatal(s.LogValue())
+			}
+		}
+	})
+}
+
+// Extra workers start one by one, so most of these never do.
+func TestStatsCountNoWorkerThatALoweredMaxKeptFromStarting(t *testing.T) {
+	overQueues(t, handOffQueues, func(t *testing.T, queue rigQueue) {
+		const n = 200
+		r := newRig(t, 0, n, queue.of(0))
+		for range n {
+			require.NoError(t, r.Execute(bg, r.newTask()))
+		}
+		r.set(executor.WithSize(0, 1))
+		s, running := r.Stats(), len(r.running())
+		require.Equal(t, []int{running, running, n - running}, []int{s.Workers, s.ActiveWorkers, s.Blocked})
+		require.Equal(t, idsTo(running+1, n), r.queued())
+		require.Equal(t, min(1, n-running), r.remove(n))
+		r.finishAll()
+		require.Len(t, r.started.all(), max(running, n-1))
+	})
+}
+
 // Extra workers start one by one, so most of these have not yet when the pool refuses.
 func TestARefusalCountsWorkersAsStatsDo(t *testing.T) {
 	p, g := managed(t, executor.NewFastResponse(0, 200)), newGate(t)
