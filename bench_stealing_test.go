@@ -172,6 +172,40 @@ func BenchmarkSpeedUpUnbalancedTree(b *testing.B) {
 	b.ReportMetric(float64(want), "nodes")
 }
 
+// BenchmarkForkLimit shows what the allocator allows: Fibonacci on two goroutines with no pool, where a
+// fork only allocates its future and its closure.
+func BenchmarkForkLimit(b *testing.B) {
+	const n, value, forks = 29, 514_229, 832_039
+	for b.Loop() {
+		var halves sync.WaitGroup
+		for range 2 {
+			halves.Go(func() {
+				if got := new(benchAllocator).fib(n); got != value {
+					b.Errorf("got %d, want %d", got, value)
+				}
+			})
+		}
+		halves.Wait()
+	}
+	b.ReportMetric(float64(b.Elapsed())/float64(b.N*2*forks), "ns/op")
+}
+
+// A benchAllocator makes what it is given escape to the heap.
+type benchAllocator struct {
+	future *executor.Future[int]
+	fork   func() int
+	_      [128]byte
+}
+
+func (a *benchAllocator) fib(n int) int {
+	if n < 2 {
+		return n
+	}
+	fork := func() int { return a.fib(n - 1) }
+	a.future, a.fork = new(executor.Future[int]), fork
+	return a.fib(n-2) + fork()
+}
+
 // BenchmarkForkShapes times one fork, in trees of other shapes than the comparison's Fibonacci.
 func BenchmarkForkShapes(b *testing.B) {
 	const n = 1 << 16

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/executor/executor/internal/clock"
+	"github.com/executor/executor/internal/unshared"
 )
 
 // A ScheduledPool runs tasks after a delay, or again and again. It is a [Pool] with a delay queue, and
@@ -80,7 +81,7 @@ func (s *ScheduledPool) schedule(ctx context.Context, delay time.Duration, task 
 		run.Value.claim.periodic = true
 		run.Value.details.p.Store(repeat)
 	}
-	from := s.origins.join(run)
+	from := s.origins.join(ctx, run)
 	if !s.pool.stage(ctx, run) {
 		if err := s.pool.Execute(ctx, run); err != nil {
 			from.leave(run)
@@ -101,7 +102,7 @@ func (p *Pool) stage(ctx context.Context, run *scheduledRun) bool {
 	p.mu.Lock()
 	ok := p.state == Running && p.line.len() == 0 && p.delay.canStage(e, p.builtin.Cap())
 	if ok {
-		run.Value.claim.state.Store(placed)
+		unshared.SetUint32(&run.Value.claim.state, placed) // its origin leaves it alone until it is admitted
 		p.delay.stage(e, p.stampNext(p.accepted))
 		p.accepted++
 	}

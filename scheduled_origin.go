@@ -33,8 +33,8 @@ type origins struct {
 }
 
 // join gives a new schedule its origin.
-func (all *origins) join(r *scheduledRun) *origin {
-	p, ctx := all.endless.pool, r.Value.ctx
+func (all *origins) join(ctx context.Context, r *scheduledRun) *origin {
+	p := all.endless.pool
 	if !p.contexts.canEnd(ctx) {
 		r.Value.origin = &all.endless
 		return &all.endless

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/executor/executor/internal/clock"
+	"github.com/executor/executor/internal/unshared"
 )
 
 // A ScheduledTask is the handle of a schedule. Its methods are safe for concurrent use.
@@ -209,7 +210,7 @@ func (r *scheduledRun) runOn(w *worker, submitted stamp) {
 	a := &scheduledAttempt{run: r}
 	a.scope.worker = w
 	a.scope.bind(p.contexts, v.ctx)
-	a.scope.state.Store(scopeOpen)
+	unshared.SetUint32(&a.scope.state, scopeOpen)
 	w.owed = a
 	w.scheduled.Store(a)
 	if v.claim.state.Load() != running || a.scope.cause() != 0 || r.periodic() && isClosed(p.closing) {
