@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"runtime/metrics"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -83,11 +84,19 @@ func futOnRoutes(t *testing.T, f func(t *testing.T, start futStarter, route [2]e
 	}
 }
 
-// futCollect lets the collector, and the sweeps that follow it, run.
+// futCollect runs two collections, and waits for the sweeps that follow each.
 func futCollect() {
+	cleanups := []metrics.Sample{{Name: "/gc/cleanups/executed:cleanups"}, {Name: "/gc/cleanups/queued:cleanups"}}
 	for range 2 {
 		runtime.GC()
-		runtime.Gosched()
+		for spins := 0; ; spins++ {
+			runtime.Gosched()
+			metrics.Read(cleanups)
+			executed, queued := cleanups[0].Value, cleanups[1].Value
+			if counted := queued.Kind() == metrics.KindUint64; counted && executed.Uint64() >= queued.Uint64() || !counted && spins > 100_000 {
+				break
+			}
+		}
 	}
 }
 
@@ -369,9 +378,7 @@ func futStaysSmall(t *testing.T, rounds int, round func()) {
 	}
 	grown := liveHeap() - before
 	for tries := 0; grown > futSlack && tries < 2; tries++ {
-		for range 1000 { // for the sweeps
-			runtime.Gosched()
-		}
+		futCollect()
 		grown = liveHeap() - before
 	}
 	assert.Less(t, grown, int64(futSlack))
