@@ -47,7 +47,7 @@ func BenchmarkSizing(b *testing.B) {
 	swept := map[string]fixed{}
 	for _, loads := range [][]load.Load{
 		{computing}, {waiting}, {mix}, {few}, {some}, {many}, {overloading},
-		{many, computing}, {computing, waiting}, {waiting, overloading}, {few, mix},
+		{many, computing}, {computing, waiting}, {waiting, overloading}, {few, mix}, {some, many},
 	} {
 		l, name, settled := loads[len(loads)-1], loads[0].Name, 5*time.Second
 		phases := []load.Phase{{Load: l, Length: 11 * time.Second}}

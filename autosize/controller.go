@@ -24,8 +24,9 @@ const (
 	longSpan    = 700 * time.Millisecond // the most time to spend on noise, if tasks are quick
 	enoughNoise = 0.02
 
-	probeStride = 1.2
-	minRest     = 5 * time.Second
+	probeStride      = 1.2
+	maxCrowdedStride = 8 // downwards, when no core is free
+	minRest          = 5 * time.Second
 
 	stallPatience = 500 * time.Millisecond
 	maxStallStep  = 16
@@ -286,6 +287,10 @@ func (c *controller) next(best point) int {
 	switch knee := c.limits.clamp(1.1 * c.curve.knee()); {
 	case knee < best.size && !c.curve.near(knee) && (!mayGrow || 1.5*float64(knee) < size):
 		return knee
+	case mayShrink && c.rests == 0 && c.window.coresBusy():
+		// Spare workers that compute hold up the whole process, and these readings too, so haste matters.
+		down := max(c.stride, min(c.window.crowding(), maxCrowdedStride))
+		return c.limits.clamp(min(size-1, max(size/down, float64(c.window.last().cores))))
 	case mayShrink && (c.downFirst || !mayGrow):
 		return c.limits.clamp(min(size-1, size/max(c.stride, 1.5)))
 	case mayGrow:

@@ -145,6 +145,33 @@ func TestSettlesTenSecondsAfterASwitch(t *testing.T) {
 	})
 }
 
+// Hundreds of workers that turn to computing keep the submitter and the controller off the cores. The queue
+// then drains as if the pool were catching up, and readings come seconds apart.
+func TestShedsWorkersThatCrowdTheCores(t *testing.T) {
+	for seed := range uint64(*cases) {
+		for _, before := range []model{{slots: 500, hold: 20 * ms}, {arrivals: 4000, wait: 50 * ms, capacity: 1024}} {
+			s, c := newSimulation(seed, 1), newController(wide)
+			s.run(before, 3*time.Second, c.decide)
+			switched, size := s.pool.at, s.pool.size
+			s.run(model{slots: 2, hold: 700 * time.Microsecond, variation: 0.1, onCores: true}, 20*time.Second, c.decide)
+			assert.Empty(t, s.shortfall(switched+10*time.Second), "seed %d", seed)
+			_, high := s.sizeRange(switched)
+			assert.Equal(t, size, high, "seed %d: it grew with no core free", seed)
+		}
+	}
+}
+
+func TestGrowsThoughOtherWorkFillsTheCores(t *testing.T) {
+	for _, after := range []model{{arrivals: 3000, wait: 50 * ms, capacity: 1024}, {slots: 200, hold: 50 * ms}} {
+		s, c := newSimulation(1, 1), newController(wide)
+		s.pool.late, after.variation = 10*ms, 0.2
+		s.run(model{arrivals: 500, wait: 50 * ms, capacity: 1024, variation: 0.2}, 5*time.Second, c.decide)
+		switched := s.pool.at
+		s.run(after, 15*time.Second, c.decide)
+		assert.Empty(t, s.shortfall(switched+5*time.Second))
+	}
+}
+
 // reversals counts the times that the size turned from growing to shrinking or back, after a time.
 func (s *simulation) reversals(from time.Duration) (n int) {
 	for i := 2; i < len(s.changes); i++ {

@@ -21,7 +21,8 @@ type model struct {
 	clients  int     // each submits a task when its last has ended; with neither, the queue is always full
 	capacity int     // of the queue, beyond which arrivals are refused
 	idle     bool
-	endless  int // the first tasks, which never end
+	endless  int  // the first tasks, which never end
+	onCores  bool // the slots are cores, for which the submitter and the controller must also wait
 }
 
 type event struct {
@@ -105,6 +106,9 @@ func (s *simulation) dispatch() {
 		if s.clients > 0 {
 			p.waiting = max(0, s.clients-p.active)
 		}
+		if s.onCores && p.active > 10*s.slots {
+			p.waiting = 1024 - int(p.completed%1024) // the submitter seldom gets to refill the queue
+		}
 	}
 	for p.active < p.size && p.waiting > 0 {
 		p.active++
@@ -178,8 +182,23 @@ func (s *simulation) run(m model, length time.Duration, decide func(observation)
 			s.pool.size = d.size
 			s.changes = append(s.changes, change{s.pool.at, d})
 		}
-		s.advance(s.pool.at + dither(d.pause, s.tick))
+		pause := dither(d.pause, s.tick)
+		if m.onCores {
+			s.pool.cores, s.pool.late = m.slots, s.lateness()
+			pause += s.pool.late
+		}
+		s.advance(s.pool.at + pause)
 	}
+}
+
+// lateness draws the controller's wait for a core. As under Go's scheduler, it mostly runs next, but now
+// and then it is behind every worker that computes.
+func (s *simulation) lateness() time.Duration {
+	ahead := float64(len(s.forSlots)) / float64(s.slots)
+	if s.rand.IntN(10) > 0 {
+		ahead = min(ahead, 3)
+	}
+	return time.Duration(ahead * s.rand.Float64() * float64(10*ms))
 }
 
 func (s *simulation) between(from, to time.Duration) window {
@@ -188,7 +207,7 @@ func (s *simulation) between(from, to time.Duration) window {
 
 // throughputAt returns what a pool of a fixed size does under the load, with the noise averaged out.
 func (m model) throughputAt(size int) float64 {
-	m.drift, m.variation, m.capacity = 0, max(m.variation, 0.1), min(m.capacity, 100)
+	m.drift, m.variation, m.capacity, m.onCores = 0, max(m.variation, 0.1), min(m.capacity, 100), false
 	s := newSimulation(0, size)
 	fixed := func(observation) decision { return decision{pause: m.hold + m.wait} }
 	runUntil := func(tasks int) {

@@ -106,17 +106,23 @@ func (w window) pressed() bool {
 		w.share(func(o observation) bool { return o.waiting > 0 || o.active >= o.size }) >= 0.85
 }
 
-// catchingUp reports whether the backlog, at the rate that it is falling, will soon be gone.
+// catchingUp reports whether the backlog, at the rate that it is falling, will soon be gone. With
+// no core free, a fall may mean only that the submitters cannot run.
 func (w window) catchingUp(runTime time.Duration) bool {
 	within := max(time.Second, 3*runTime)
 	left := float64(w.last().waiting)
 	fall := float64(w[0].waiting) - left
-	return w.saturated() == 0 && fall > 0 && left*w.length().Seconds() < fall*within.Seconds()
+	return w.saturated() == 0 && fall > 0 && left*w.length().Seconds() < fall*within.Seconds() && !w.coresBusy()
 }
 
 // coresBusy reports whether the process has no core to spare, and the pool a worker for each.
 func (w window) coresBusy() bool {
 	return w.last().size > w.last().cores && w.share(func(o observation) bool { return o.late > lateWhenCoresBusy }) > 0.5
+}
+
+// crowding returns how many times longer the reader waited for a core than it would behind one goroutine.
+func (w window) crowding() float64 {
+	return w.mean(func(o observation) float64 { return float64(o.late) / float64(lateWhenCoresBusy) })
 }
 
 // rate returns the throughput, in tasks a second.
