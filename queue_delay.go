@@ -83,6 +83,19 @@ func (s *delayStore) push(it *Item, limit int) bool {
 		}
 		s.futures[t] = e
 	}
+	s.insertLocked(e)
+	return true
+}
+
+// insert adds an entry that has been enrolled.
+func (s *delayStore) insert(e *delayEntry) {
+	s.mu.Lock()
+	s.used, s.freed = s.used-s.freed, 0
+	s.insertLocked(e)
+	s.mu.Unlock()
+}
+
+func (s *delayStore) insertLocked(e *delayEntry) {
 	crowded := s.heap.Len() >= tuning.SortedTimers
 	if crowded && s.wheel.Len() == 0 {
 		s.wheel.Start(clock.Now())
@@ -92,7 +105,6 @@ func (s *delayStore) push(it *Item, limit int) bool {
 	} else {
 		s.heap.Push(e)
 	}
-	return true
 }
 
 // enrol gives a place and a rank to an entry that has none. A periodic task comes back with both.
@@ -105,15 +117,8 @@ func (s *delayStore) enrol(e *delayEntry, submitted stamp) {
 	}
 }
 
-// canStage reports whether stage may stand in for push. The entry would then not be the next to fall due.
-func (s *delayStore) canStage(e *delayEntry, limit int) bool {
-	return e.Due >= s.bound && s.wheel.Len() > 0 && s.used < limit
-}
-
-func (s *delayStore) stage(e *delayEntry, submitted stamp) {
-	s.enrol(e, submitted)
-	s.wheel.Add(e)
-}
+// fitsWheel reports whether e can go straight to the wheel, since it would not be the next to fall due.
+func (s *delayStore) fitsWheel(e *delayEntry) bool { return e.Due >= s.bound && s.wheel.Len() > 0 }
 
 // unstage removes a scheduled task from the wheel, unless it is the last one there.
 func (s *delayStore) unstage(e *delayEntry) bool {

@@ -82,7 +82,7 @@ func (s *ScheduledPool) schedule(ctx context.Context, delay time.Duration, task 
 		run.Value.details.p.Store(repeat)
 	}
 	from := s.origins.join(ctx, run)
-	if !s.pool.stage(ctx, run) {
+	if !s.pool.stage(ctx, run, delay) {
 		if err := s.pool.Execute(ctx, run); err != nil {
 			from.leave(run)
 			return nil, err
@@ -92,30 +92,43 @@ func (s *ScheduledPool) schedule(ctx context.Context, delay time.Duration, task 
 	return handle, nil
 }
 
-// stage is a short cut through Execute for a schedule that is not the next to fall due, and so changes
-// nothing that unlock acts on.
-func (p *Pool) stage(ctx context.Context, run *scheduledRun) bool {
+// stage is a short cut through Execute for a schedule that is not the next to fall due, or that has a
+// delay. All that unlock could do for it is to set the alarm.
+func (p *Pool) stage(ctx context.Context, run *scheduledRun, delay time.Duration) bool {
 	if ctx.Err() != nil {
 		return false
 	}
 	e := (*delayEntry)(run)
 	p.mu.Lock()
-	ok := p.state == Running && p.line.len() == 0 && p.delay.canStage(e, p.builtin.Cap())
+	later := p.delay.fitsWheel(e)
+	ok := (later || delay > 0) && p.state == Running && p.line.len() == 0 && p.delay.used < p.builtin.Cap()
 	if ok {
 		unshared.SetUint32(&run.Value.claim.state, placed) // its origin leaves it alone until it is admitted
-		p.delay.stage(e, p.stampNext(p.accepted))
+		p.delay.enrol(e, p.stampNext(p.accepted))
 		p.accepted++
+		if later {
+			p.delay.wheel.Add(e)
+		} else {
+			p.delay.insert(e)
+			p.due.set(e.Due)
+		}
 	}
 	p.mu.Unlock()
 	return ok
 }
 
-// unstage is the same short cut through seize. No worker can reach a schedule that is in the wheel.
-func (p *Pool) unstage(run *scheduledRun) bool {
+// unstage is the same short cut through seize, for when nobody waits for room or for termination.
+func (p *Pool) unstage(run *scheduledRun) (ok bool) {
 	p.mu.Lock()
-	ok := p.line.len() == 0 && p.delay.unstage((*delayEntry)(run))
+	switch {
+	case p.line.len() > 0:
+	case p.delay.unstage((*delayEntry)(run)):
+		run.Value.claim.state.Store(resolving) // no worker can reach a schedule that is in the wheel
+		ok = true
+	case p.state == Running && run.Value.claim.where == inQueue:
+		ok = p.withdrawLocked(run, resolving)
+	}
 	if ok {
-		run.Value.claim.state.Store(resolving)
 		p.counts.discarded.Add(1)
 	}
 	p.mu.Unlock()

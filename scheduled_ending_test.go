@@ -533,3 +533,17 @@ func TestScheduledTaskIsToldOfItsDropBeforeDone(t *testing.T) {
 		require.True(t, task.told.Load())
 	})
 }
+
+func TestScheduledShutdownOutlastsEveryTimerButNoMore(t *testing.T) {
+	for _, timers := range []int{1, 200} {
+		withScheduled(t, 1, func(t *testing.T, r *schedRig) {
+			for i := range time.Duration(timers) {
+				h := r.must(r.Schedule(bg, time.Hour, r.job()))
+				time.AfterFunc(1+i, func() { h.Cancel() })
+			}
+			require.NoError(t, r.Close())
+			require.EqualValues(t, timers, r.now())
+			require.EqualValues(t, timers, r.Stats().Discarded)
+		})
+	}
+}
