@@ -547,3 +547,26 @@ func TestScheduledShutdownOutlastsEveryTimerButNoMore(t *testing.T) {
 		})
 	}
 }
+
+func TestScheduledShutdownNowOfABusyPool(t *testing.T) {
+	withScheduled(t, 2, func(t *testing.T, r *schedRig) {
+		slowToStop := r.job(10, 10)
+		slowToStop.then(func(ctx context.Context) error { <-ctx.Done(); return nil })
+		for range 5 {
+			require.NoError(t, r.Execute(bg, slowToStop))
+		}
+		r.advanceTo(1)
+		require.Len(t, r.ShutdownNow(), 3)
+		s := r.Stats()
+		require.Equal(t, executor.Stopping, s.State)
+		require.Equal(t, []int{2, 0, 0}, []int{s.ActiveWorkers, s.Queued, int(s.Completed)})
+		for _, k := range schedKinds {
+			_, err := k.schedule(r.ScheduledPool, bg, 1, 1, r.job())
+			require.ErrorIs(t, err, executor.ErrShutdown)
+		}
+
+		require.NoError(t, r.AwaitTermination(bg))
+		require.EqualValues(t, 10, r.now())
+		require.EqualValues(t, 2, r.Stats().Completed)
+	})
+}
