@@ -63,7 +63,7 @@ func TestScheduleEndsWhileRunning(t *testing.T) {
 		forSchedEndings(t, func(t *testing.T, r *schedRig, k schedKind, job *schedJob, h *executor.ScheduledTask, end func(), want error) {
 			job.then(func(ctx context.Context) error {
 				<-ctx.Done()
-				time.Sleep(5)
+				time.Sleep(5 * time.Nanosecond)
 				return ctx.Err()
 			})
 			r.advanceTo(12)

@@ -172,10 +172,10 @@ func (r *scheduledRun) vacate() {
 
 func (r *scheduledRun) resolve(err error) {
 	v := &r.Value
-	switch err { //nolint:errorlint // the bare error needs no storing
+	switch err {
 	case nil:
 		v.claim.state.Store(succeeded)
-	case context.Canceled:
+	case context.Canceled: //nolint:errorlint // the bare error needs no storing
 		v.claim.state.Store(interrupted)
 	default:
 		v.details.get().err = err
