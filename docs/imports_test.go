@@ -3,6 +3,7 @@ package docs_test
 import (
 	// These keep the modules that snippets use in go.mod.
 	_ "github.com/executor/executor/contrib/configfile"
+	_ "github.com/executor/executor/contrib/jetstream"
 	_ "github.com/executor/executor/contrib/otel"
 	_ "github.com/executor/executor/contrib/prometheus"
 )
@@ -16,6 +17,7 @@ var knownImports = map[string]string{
 	"autosize":     root + "/autosize",
 	"queuetest":    root + "/queuetest",
 	"configfile":   root + "/contrib/configfile",
+	"jetstream":    root + "/contrib/jetstream",
 	"executorotel": root + "/contrib/otel",
 	"executorprom": root + "/contrib/prometheus",
 
