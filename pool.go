@@ -175,9 +175,10 @@ func (p *Pool) enqueueLocked(it *Item) bool {
 }
 
 // passToFreeWorkerLocked handles a queue that is full only because a free worker has not reached it
-// yet. That worker is given the queue's head, which keeps the order, or else the task itself.
+// yet, or the factory has failed to make a core worker. That worker is given the queue's head, which keeps
+// the order, or else the task itself.
 func (p *Pool) passToFreeWorkerLocked(it *Item) bool {
-	for p.spareLocked() > 0 && p.store.len() > 0 && p.assignHeadLocked() {
+	for (p.spareLocked() > 0 || p.sizeLocked() < p.core) && p.store.len() > 0 && p.assignHeadLocked() {
 		if p.enqueueLocked(it) {
 			return true
 		}

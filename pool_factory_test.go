@@ -148,6 +148,19 @@ func TestPoolKeepsTasksWhileItsFactoryFails(t *testing.T) {
 	})
 }
 
+func TestPoolOfOneKeepsItsOrderWhileItsFactoryFails(t *testing.T) {
+	overQueues(t, holdingQueues, func(t *testing.T, queue rigQueue) {
+		r := newRig(t, 1, 1, queue.of(2), executor.WithWorkerFactory(failingFactory()))
+		r.fill()
+		require.Equal(t, 1, r.remove(1)) // leaves a full queue, and no task for the worker
+		r.add(1)
+		require.ErrorIs(t, r.submit(bg).answer(), executor.ErrRejected)
+		r.set(executor.WithWorkerFactory(rigFactory(func(context.Context, executor.WorkerID) error { return nil })))
+		r.finishAll()
+		require.Equal(t, []int{2, 3, 4}, r.started.all())
+	})
+}
+
 func TestPoolRetriesNoFactoryWithoutWork(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, 1, 1, executor.WithWorkerFactory(failingFactory()))
