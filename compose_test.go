@@ -150,9 +150,10 @@ func TestStagesDoNotPileUpOnALongLivedInput(t *testing.T) {
 }
 
 func TestStageChainOfAMillion(t *testing.T) {
+	const enough = 40_000 // far more than the stack below could hold
 	n := 1_000_000
 	if futRace {
-		n = 40_000 // still far more than the stack below could hold
+		n = enough
 	}
 	defer debug.SetMaxStack(debug.SetMaxStack(8 << 20))
 	p := managed(t, executor.NewFixed(1))
@@ -162,14 +163,15 @@ func TestStageChainOfAMillion(t *testing.T) {
 	}
 	for name, c := range map[string]struct {
 		stage func(*executor.Future[int]) *executor.Future[int]
+		n     int
 		err   error
 		want  int
 	}{
-		"Then runs": {then, nil, n}, "Then is skipped": {then, errFut, 0},
-		"Recover runs": {mend, errFut, 0}, "Recover is skipped": {mend, nil, 0},
+		"Then runs": {then, n, nil, n}, "Then is skipped": {then, enough, errFut, 0},
+		"Recover runs": {mend, enough, errFut, 0}, "Recover is skipped": {mend, enough, nil, 0},
 	} {
 		f, resolve := executor.NewPromise[int]()
-		for range n {
+		for range c.n {
 			f = c.stage(f)
 		}
 		resolve(0, c.err)

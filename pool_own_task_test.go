@@ -150,7 +150,11 @@ func TestPoolTaskMayWaitForAnotherPool(t *testing.T) {
 }
 
 func TestPoolWalksATreeOfTasks(t *testing.T) {
-	const nodes, children = 300_000, 8
+	const children = 8
+	nodes := 300_000
+	if futRace {
+		nodes = 100_000 // still more leaves than the queue holds
+	}
 	p := managed(t, executor.NewFixed(4))
 	visits := make([]atomic.Int32, nodes)
 	var visit func(node int) executor.TaskFunc

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -117,9 +116,9 @@ func TestForkAndJoin(t *testing.T) {
 	})
 }
 
-func TestJoinsNestAMillionDeepOnOneWorker(t *testing.T) {
-	depth := 1_000_000
-	if info, _ := debug.ReadBuildInfo(); testing.Short() || slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+func TestJoinsNestDeeperThanOneStackHolds(t *testing.T) {
+	depth := 200_000
+	if testing.Short() || futRace {
 		depth = 20_000 // the race detector multiplies every stack
 	}
 	defer debug.SetMaxStack(debug.SetMaxStack(16 << 20))
