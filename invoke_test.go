@@ -61,6 +61,30 @@ func TestInvokeAllStartsNothingAfterAFailure(t *testing.T) {
 	})
 }
 
+func TestInvokeAllRefusesANilTask(t *testing.T) {
+	futOnAll(t, func(t *testing.T, exec executor.Executor) {
+		_, err := executor.InvokeAll(bg, exec, futOne, nil)
+		require.ErrorContains(t, err, "nil task")
+	})
+}
+
+func TestInvokeAllOutOfTimeEndsTheTaskThatStillRuns(t *testing.T) {
+	futOnConcurrent(t, func(t *testing.T, exec executor.Executor) {
+		ctx, cancel := context.WithTimeout(bg, time.Second)
+		defer cancel()
+		start, ended := time.Now(), make(chan struct{})
+		values, err := executor.InvokeAll(ctx, exec, futOne, func(ctx context.Context) (int, error) {
+			<-ctx.Done()
+			close(ended)
+			return 0, ctx.Err()
+		}, futOne)
+		<-ended
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		require.Nil(t, values)
+		require.Equal(t, time.Second, time.Since(start))
+	})
+}
+
 func TestInvokeAnyJoinsAllErrors(t *testing.T) {
 	futOnAll(t, func(t *testing.T, exec executor.Executor) {
 		other := errors.New("other")
