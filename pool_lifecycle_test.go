@@ -144,6 +144,7 @@ func TestPoolAwaitTerminationDoesNotShutDown(t *testing.T) {
 		ctx, cancel := context.WithTimeout(bg, time.Second)
 		defer cancel()
 		require.ErrorIs(t, r.AwaitTermination(ctx), context.DeadlineExceeded)
+		require.ErrorIs(t, r.AwaitTermination(ctx), context.DeadlineExceeded, "with no time left")
 		require.NoError(t, r.Wait(bg))
 		terminated := pendingCall(r.AwaitTermination)
 		r.add(1)
@@ -171,6 +172,19 @@ func TestPoolWaitReturnsOnceNothingIsLeft(t *testing.T) {
 			require.NoError(t, first())
 			require.NoError(t, second())
 		}
+	})
+}
+
+func TestPoolIsNotQuietBetweenAFutureAndItsStage(t *testing.T) {
+	overAllQueues(t, func(t *testing.T, queue rigQueue) {
+		r := newRig(t, 1, 1, queue.of(1))
+		g := newGate(t)
+		executor.Then(bg, r.Pool, r.futures(bg, 1)[0], func(ctx context.Context, _ int) (int, error) { return 0, g.wait(ctx) })
+		quiet := pendingCall(r.Wait)
+		r.finish(1)
+		require.Equal(t, errStillBlocked, quiet())
+		g.open()
+		require.NoError(t, quiet())
 	})
 }
 

@@ -85,6 +85,31 @@ func TestPoolQueuesATaskIn48BytesAndGivesThemBack(t *testing.T) {
 	}
 }
 
+func TestPoolIdleWorkersKeepNoPartOfTheQueue(t *testing.T) {
+	skipWithTinyChunks(t)
+	synctest.Test(t, func(t *testing.T) {
+		const workers = 200
+		p := managed(t, executor.NewFixed(workers))
+		first, second := newGate(t), newGate(t)
+		for range workers {
+			require.NoError(t, p.Go(bg, first.wait))
+		}
+		synctest.Wait()
+		before := liveHeap()
+		for range workers { // each worker's last task is in a different chunk
+			require.NoError(t, p.Go(bg, second.wait))
+			for range tuning.ChunkSlots {
+				_ = p.Go(bg, nop)
+			}
+		}
+		first.open()
+		synctest.Wait()
+		second.open()
+		synctest.Wait()
+		require.Less(t, liveHeap()-before, int64(workers*1024))
+	})
+}
+
 func TestPoolTaskThatResubmitsItselfPilesNothingUp(t *testing.T) {
 	const n = 50_000
 	p := managed(t, executor.NewFixed(2))

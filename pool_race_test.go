@@ -269,3 +269,48 @@ func TestPoolRaceReconfigureAndRemoveAtFullSpeed(t *testing.T) {
 		requireOneFateEach(t, tasks)
 	})
 }
+
+// Busy workers take tasks without the pool's lock, while others are withdrawn from under them.
+func TestPoolRaceGaugesAgainstWithdrawal(t *testing.T) {
+	overAllQueues(t, func(t *testing.T, queue rigQueue) {
+		const workers, rounds, burst = 24, 30, 40
+		p := newPool(t, 1, workers, queue.of(20), whenFull(executor.Block), executor.WithKeepAlive(0))
+		var ran, succeeded atomic.Uint64
+		var wg sync.WaitGroup
+		for submitter := range 3 {
+			wg.Go(func() {
+				random := rand.New(rand.NewPCG(uint64(submitter), 0))
+				for range rounds {
+					var futures []*executor.Future[int]
+					for range burst {
+						futures = append(futures, executor.Submit(bg, p, func(context.Context) (int, error) { ran.Add(1); return 0, nil }))
+						if random.IntN(2) == 0 {
+							futures[len(futures)-1-random.IntN(min(len(futures), 20))].Cancel()
+						}
+						if s := p.Stats(); s.Queued > s.QueueCapacity || s.ActiveWorkers > s.Workers || s.Workers > workers {
+							t.Error(s.LogValue())
+						}
+					}
+					for _, f := range futures {
+						if _, err := f.Wait(bg); err == nil {
+							succeeded.Add(1)
+						}
+					}
+				}
+			})
+		}
+		wg.Wait()
+		require.NoError(t, p.Wait(bg))
+		s := p.Stats()
+		require.Equal(t, []int{0, 0, 0}, []int{s.ActiveWorkers, s.Queued, s.Blocked})
+		require.Equal(t, ran.Load(), s.Completed)
+		require.LessOrEqual(t, succeeded.Load(), s.Completed)
+
+		// No count of tombstones has drifted: the pool holds what it did when new.
+		g := newGate(t)
+		for range workers + s.QueueCapacity {
+			require.NoError(t, p.TryExecute(bg, executor.TaskFunc(g.wait)))
+		}
+		require.ErrorIs(t, p.TryExecute(bg, executor.TaskFunc(nop)), executor.ErrRejected)
+	})
+}

@@ -74,6 +74,20 @@ func TestPoolRunsATaskThatWaitsForASlowFactoryBeforeLaterOnes(t *testing.T) {
 	})
 }
 
+// Extra workers start each other, so the chain must not break once the submitter has gone.
+func TestPoolStartsAWorkerForEachTaskOfABurst(t *testing.T) {
+	overAllQueues(t, func(t *testing.T, queue rigQueue) {
+		const n = 50
+		r := newRig(t, 1, n, queue.of(1))
+		r.add(1)
+		for range n - 1 + r.Stats().QueueCapacity {
+			require.NoError(t, r.Execute(bg, r.newTask()))
+		}
+		synctest.Wait()
+		require.Len(t, r.running(), n)
+	})
+}
+
 func TestPoolRetiresNoWorkerThatAQueuedTaskNeeds(t *testing.T) {
 	overQueues(t, holdingQueues, func(t *testing.T, queue rigQueue) {
 		for range 20 {

@@ -61,6 +61,57 @@ func TestPoolGivesACancelledFuturesPlaceToABlockedSubmitter(t *testing.T) {
 	})
 }
 
+// futuresForExtraWorkers returns a pool with no queue and one busy worker, whose factory makes no other.
+func futuresForExtraWorkers(t *testing.T) (*rig, []*executor.Future[int]) {
+	r := newRig(t, 0, 1+manyWaiting, handOffQueues["synchronous"].of(0))
+	r.add(1)
+	r.set(executor.WithWorkerFactory(failingFactory()))
+	defer synctest.Wait()
+	return r, r.futures(bg, manyWaiting)
+}
+
+func TestPoolCountsTasksForExtraWorkersPastACancelledFuture(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, futures := futuresForExtraWorkers(t)
+		require.True(t, futures[0].Cancel())
+		r.finish(1)
+		s := r.Stats()
+		require.Equal(t, []int{3}, r.running())
+		require.Equal(t, []int{0, manyWaiting - 2}, []int{s.Queued, s.Blocked})
+	})
+}
+
+func TestPoolLetsGoOfACancelledFutureThatAWorkerPassedLast(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, 1, 1)
+		r.add(manyWaiting)
+		cancelled := func() weak.Pointer[[64]byte] {
+			payload := new([64]byte)
+			require.True(t, r.futures(context.WithValue(bg, rigKey{}, payload), 1)[0].Cancel())
+			return weak.Make(payload)
+		}()
+		r.finishAll()
+		liveHeap()
+		require.Nil(t, cancelled.Value())
+	})
+}
+
+func TestPoolLetsGoOfFuturesCancelledWhileTheFactoryFails(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, _ := futuresForExtraWorkers(t)
+		r.set(executor.WithSize(0, 2+manyWaiting))
+		var payloads []weak.Pointer[[64]byte]
+		for range 10 * manyWaiting {
+			payload := new([64]byte)
+			payloads = append(payloads, weak.Make(payload))
+			require.True(t, r.futures(context.WithValue(bg, rigKey{}, payload), 1)[0].Cancel())
+		}
+		liveHeap()
+		held := slices.DeleteFunc(payloads, func(p weak.Pointer[[64]byte]) bool { return p.Value() == nil })
+		require.LessOrEqual(t, len(held), manyWaiting, "no more than there are tasks waiting")
+	})
+}
+
 func TestPoolForgetsFuturesCancelledOutsideItsQueue(t *testing.T) {
 	for name, submit := range map[string]func(*testing.T) (*rig, []*executor.Future[int]){
 		"in the line": func(t *testing.T) (r *rig, futures []*executor.Future[int]) {
@@ -76,6 +127,7 @@ func TestPoolForgetsFuturesCancelledOutsideItsQueue(t *testing.T) {
 			defer synctest.Wait()
 			return r, r.futures(bg, manyWaiting)
 		},
+		"waiting for an extra worker": futuresForExtraWorkers,
 	} {
 		runInBubble(t, name, func(t *testing.T) {
 			r, futures := submit(t)

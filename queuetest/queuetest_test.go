@@ -109,7 +109,7 @@ func (q dropsContext) Offer(it item) bool {
 }
 func (q miscounts) RemoveFunc(match func(item) bool) int { return min(1, q.Queue.RemoveFunc(match)) }
 func (q matchesTwice) RemoveFunc(match func(item) bool) int {
-	return q.Queue.RemoveFunc(func(it item) bool { return match(it) && match(it) })
+	return q.Queue.RemoveFunc(func(it item) bool { match(it); return match(it) })
 }
 
 func (q shrinksByForce) SetCap(n int) error {

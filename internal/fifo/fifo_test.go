@@ -68,6 +68,25 @@ func TestAgainstASlice(t *testing.T) {
 	}
 }
 
+func TestAChunkIsFreeOnlyOnceItsReadersAndTheHeadHaveLeftIt(t *testing.T) {
+	var q Queue[int]
+	for v := range 2 * tuning.ChunkSlots {
+		push(&q, v, 2*tuning.ChunkSlots)
+	}
+	first := q.head.Load()
+	var slow, fast Reader[int]
+	q.Pop(&slow, new(int))
+	for range tuning.ChunkSlots {
+		q.Pop(&fast, new(int))
+	}
+	require.NotSame(t, first, q.head.Load())
+	require.EqualValues(t, 1, first.uses.Load(), "the slow reader may still be reading")
+	q.Rest(&slow)
+	require.Zero(t, first.uses.Load())
+	q.Rest(&fast)
+	require.EqualValues(t, tuning.ChunkSlots, q.head.Load().uses.Load())
+}
+
 func TestEachElementLeavesOnceUnderContention(t *testing.T) {
 	const total, limit = 20_000, 300
 	var q Queue[int]
