@@ -66,6 +66,9 @@ func BenchmarkSizing(b *testing.B) {
 			best, next, later := swept[l.Name], trace.Between(settled, settled+time.Second), trace.Between(settled, time.Hour)
 			all := sizes(later)
 			usual := slices.DeleteFunc(slices.Clone(all), func(size int) bool { return size != all[len(all)/2] })
+			if later.Throughput() > 1.1*best.rate {
+				b.Errorf("%.0f tasks/s beats every fixed size, so other work disturbed the sweep", later.Throughput())
+			}
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(100*next.Throughput()/best.rate, "%best")
 			b.ReportMetric(100*later.Throughput()/best.rate, "%best-later")

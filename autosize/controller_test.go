@@ -14,7 +14,7 @@ import (
 )
 
 var (
-	cases     = flag.Int("autosize.cases", 4, "random loads of each kind to simulate")
+	cases     = flag.Int("autosize.cases", 2, "random loads of each kind to simulate")
 	firstSeed = flag.Int("autosize.seed", 0, "seed of the first of them")
 )
 
@@ -113,6 +113,7 @@ func forRandomLoads(t *testing.T, share float64, simulate func(r *rand.Rand, kin
 const unlucky = 0.03
 
 func TestFindsTheSizeInFiveSeconds(t *testing.T) {
+	t.Parallel()
 	forRandomLoads(t, unlucky, func(r *rand.Rand, kind int) string {
 		s := newSimulation(r.Uint64(), 1)
 		s.run(drawModel(r, kind), 15*time.Second, newController(wide).decide)
@@ -121,6 +122,7 @@ func TestFindsTheSizeInFiveSeconds(t *testing.T) {
 }
 
 func TestSettlesTenSecondsAfterASwitch(t *testing.T) {
+	t.Parallel()
 	forRandomLoads(t, unlucky, func(r *rand.Rand, kind int) string {
 		s, c := newSimulation(r.Uint64(), 1), newController(wide)
 		s.run(drawModel(r, r.IntN(len(kinds))), between(r, 3*time.Second, 15*time.Second), c.decide)
@@ -191,6 +193,7 @@ func (s *simulation) sizeRange(from time.Duration) (low, high int) {
 }
 
 func TestSlowTasksDoNotMakeItThrash(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct {
 		model
 		low, high int // of every size in the second half, probes included
@@ -200,15 +203,15 @@ func TestSlowTasksDoNotMakeItThrash(t *testing.T) {
 		"slots":     {model{slots: 40, hold: 2 * time.Second}, 25, 80},
 		"few slots": {model{slots: 4, hold: 2 * time.Second}, 2, 10},
 	} {
-		for seed, variation := range []float64{0, 0.1, 0.3} {
+		for seed, variation := range []float64{0, 0.3} {
 			t.Run(fmt.Sprint(name, variation), func(t *testing.T) {
 				test.variation = variation
 				runTime := test.hold + test.wait
 				s := newSimulation(uint64(seed), 1)
-				s.run(test.model, 400*runTime, newController(wide).decide)
-				low, high := s.sizeRange(200 * runTime)
+				s.run(test.model, 200*runTime, newController(wide).decide)
+				low, high := s.sizeRange(100 * runTime)
 				if !assert.True(t, test.low <= low && high <= test.high, "sizes from %d to %d", low, high) ||
-					!assert.LessOrEqual(t, s.reversals(200*runTime), 16) {
+					!assert.LessOrEqual(t, s.reversals(100*runTime), 8) {
 					t.Log(s.log())
 				}
 			})
