@@ -74,7 +74,7 @@ func Submit[T any](ctx context.Context, exec Executor, fn func(context.Context) 
 	if !needsWatch(ctx, p) {
 		f := newFuture(fn)
 		f.ticket.nested = nested
-		f.ticket.launch(ctx, exec)
+		f.ticket.launchNew(ctx, exec)
 		return f
 	}
 	watched := new(struct {
@@ -83,7 +83,7 @@ func Submit[T any](ctx context.Context, exec Executor, fn func(context.Context) 
 	})
 	f := watched.init(fn)
 	f.ticket.nested = nested
-	f.ticket.launch(ctx, exec)
+	f.ticket.launchNew(ctx, exec)
 	f.ticket.watchContext(ctx, p, &watched.watch)
 	return f
 }

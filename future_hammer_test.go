@@ -161,3 +161,32 @@ func TestKeyedHammer(t *testing.T) {
 		assert.LessOrEqual(t, s.peaks[key].most.Load(), int64(1))
 	})
 }
+
+// Each Wait must cover what its own goroutine added, whatever the others add, limit or wait for meanwhile.
+func TestGroupHammerWithSeveralWaiters(t *testing.T) {
+	futHammer(t, func(t *testing.T, rng *rand.Rand, p executor.Executor) {
+		ctx, cancel := context.WithCancel(bg)
+		defer cancel()
+		g := executor.NewGroup(ctx, p)
+		switch rng.IntN(4) {
+		case 0:
+			futSoon(rng, cancel)
+		case 1:
+			futSoon(rng, func() { g.SetLimit(2) })
+		}
+		var callers sync.WaitGroup
+		for range 2 {
+			callers.Go(func() {
+				var started, finished atomic.Int32
+				for range 12 {
+					g.Go(func(context.Context) error { started.Add(1); runtime.Gosched(); finished.Add(1); return nil })
+				}
+				if g.Wait() == nil {
+					assert.EqualValues(t, 12, finished.Load())
+				}
+				assert.Equal(t, finished.Load(), started.Load())
+			})
+		}
+		callers.Wait()
+	})
+}

@@ -17,8 +17,9 @@ import (
 // first error cancels the context of those that are running, and no other starts. Its methods are safe
 // for concurrent use.
 type Group struct {
-	parent context.Context
-	exec   Executor
+	parent  context.Context
+	exec    Executor
+	express atomic.Pointer[groupRound] // the round, while Go may do without mu; changed under mu
 
 	mu       sync.Mutex // guards the fields below
 	round    *groupRound
@@ -56,6 +57,7 @@ func (g *Group) SetLimit(n int) {
 		panicf("Group.SetLimit: the limit must be at least 1 or Unbounded, got %d", n)
 	}
 	g.mu.Lock()
+	g.stopExpressLocked()
 	g.limit = int64(n)
 	g.releaseAndUnlock()
 }
@@ -69,6 +71,12 @@ func (g *Group) Go(fn func(context.Context) error) {
 		g.fail(errNilTask)
 		return
 	}
+	if !g.goExpress(fn) {
+		g.add(fn)
+	}
+}
+
+func (g *Group) add(fn func(context.Context) error) {
 	g.mu.Lock()
 	if g.atLimitLocked() && g.held.Len() == 0 {
 		g.yieldLocked()
@@ -89,11 +97,14 @@ func (g *Group) Go(fn func(context.Context) error) {
 	default:
 		g.launched++
 		run, watched := r.newRunLocked(fn), r.stopWatch != nil
+		if watched {
+			g.startExpressLocked()
+		}
 		g.mu.Unlock()
 		if !r.direct.offer(r.ctx, run) {
-			g.relaunch(run)
+			g.relaunch(r, run)
 		} else if !watched && !r.direct.startsAllSoon() {
-			r.watch()
+			g.watch()
 		}
 	}
 }
@@ -128,11 +139,11 @@ func (g *Group) addLocked() *groupRound {
 }
 
 // relaunch gives a ticket to a task that found the pool full, and so must meet its rejection handler.
-func (g *Group) relaunch(run *groupRun) {
+func (g *Group) relaunch(r *groupRound, run *groupRun) {
 	if !run.claim.move(unplaced, resolving) {
 		return // dropped meanwhile
 	}
-	r, fn := run.round, run.fn
+	fn := run.fn
 	run.fn = nil
 	g.mu.Lock()
 	t := r.newTaskLocked(fn)
@@ -275,10 +286,10 @@ func (g *Group) Wait() error {
 			l.offer(&t.ticket)
 		}
 	}
-	if l == nil && g.finished.Load() < g.added {
+	if l == nil && g.busyLocked() {
 		g.yieldLocked()
 	}
-	for g.goal.Store(g.added); g.finished.Load() < g.added; g.goal.Store(g.added) {
+	for g.busyLocked() {
 		if g.idle == nil {
 			g.idle = make(chan struct{})
 		}
@@ -296,6 +307,13 @@ func (g *Group) Wait() error {
 		r.cancel(nil)
 	}
 	return g.err
+}
+
+// busyLocked reports whether tasks are unfinished. If so, the last of them will take mu.
+func (g *Group) busyLocked() bool {
+	g.stopExpressLocked()
+	g.goal.Store(g.added)
+	return g.finished.Load() < g.added
 }
 
 func (g *Group) stopLending(l *lender) {

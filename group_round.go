@@ -18,6 +18,7 @@ type groupRound struct {
 	stopWatch func() bool // nil until a task may have to wait
 	runs      slabs[groupRun]
 	tasks     slabs[groupTask]
+	express   expressRuns
 }
 
 func newGroupRound(g *Group) *groupRound {
@@ -32,20 +33,24 @@ func newGroupRound(g *Group) *groupRound {
 
 // watchLocked has the tasks that wait dropped when the round's context ends.
 func (r *groupRound) watchLocked() {
-	if r.stopWatch == nil && r.group.round == r {
+	if r.stopWatch == nil {
 		r.stopWatch = context.AfterFunc(r.ctx, r.dropUnstarted)
 	}
 }
 
-func (r *groupRound) watch() {
-	r.group.mu.Lock()
-	defer r.group.mu.Unlock()
-	r.watchLocked()
+func (g *Group) watch() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.round != nil {
+		g.round.watchLocked()
+	}
 }
 
 func (r *groupRound) dropUnstarted() {
 	r.group.mu.Lock()
-	runs, tasks := r.runs.filter((*groupRun).unstarted), r.tasks.filter((*groupTask).unstarted)
+	r.group.stopExpressLocked()
+	runs := append(r.runs.filter((*groupRun).unstarted), r.express.runs.filter((*groupRun).unstarted)...)
+	tasks := r.tasks.filter((*groupTask).unstarted)
 	r.group.mu.Unlock()
 	err := contextError(r.ctx)
 	for _, run := range runs {
@@ -93,13 +98,13 @@ func (t *groupTask) abandon() { t.fn = nil }
 // needs no result and no context of its own, and so is a seventh of the size of a groupTask.
 type groupRun struct {
 	claim claim
-	round *groupRound
+	group *Group // not its round, whose cache line Go keeps writing
 	fn    func(context.Context) error
 }
 
 func (r *groupRound) newRunLocked(fn func(context.Context) error) *groupRun {
 	run := r.runs.add((*groupRun).unstarted)
-	run.round, run.fn = r, fn
+	run.group, run.fn = r.group, fn
 	return run
 }
 
@@ -124,18 +129,18 @@ func (r *groupRun) call(ctx context.Context) error {
 
 func (r *groupRun) keep(err error) bool {
 	if err != nil {
-		r.round.group.fail(err) // at once, so that nothing more starts
+		r.group.fail(err) // at once, so that nothing more starts
 	}
 	return true
 }
 
-func (r *groupRun) publish() { r.round.group.finish(nil) }
+func (r *groupRun) publish() { r.group.finish(nil) }
 
 // Dropped implements DropListener.
 func (r *groupRun) Dropped(reason error) {
-	if _, ok := seize(r, func() *Pool { return r.round.direct }, false); ok {
+	if _, ok := seize(r, func() *Pool { return poolOf(r.group.exec) }, false); ok {
 		r.fn = nil
-		r.round.group.finish(reason)
+		r.group.finish(reason)
 	}
 }
 

@@ -220,3 +220,37 @@ func TestGroupForgetsFinishedTasks(t *testing.T) {
 		require.NoError(t, g.Wait())
 	})
 }
+
+// A long batch is counted late, and a limit or a cancellation must still see all of it.
+func TestGroupAccountsForALongBatch(t *testing.T) {
+	queued := func(t *testing.T, ctx context.Context, task func(context.Context) error) (*executor.Pool, *executor.Group) {
+		p := newPool(t, 1, 1)
+		g := executor.NewGroup(ctx, p)
+		for range 100 {
+			g.Go(task)
+		}
+		synctest.Wait()
+		return p, g
+	}
+	futBubble(t, "limit", func(t *testing.T) {
+		_, g := queued(t, bg, func(context.Context) error { time.Sleep(time.Second); return nil })
+		start := time.Now()
+		g.SetLimit(91)
+		g.Go(nop)
+		require.Equal(t, 10*time.Second, time.Since(start))
+		require.NoError(t, g.Wait())
+		require.Equal(t, 100*time.Second, time.Since(start))
+	})
+	futBubble(t, "cancellation", func(t *testing.T) {
+		ctx, cancel := context.WithCancel(bg)
+		first := newGate(t)
+		p, g := queued(t, ctx, func(context.Context) error { return first.wait(bg) })
+		cancel()
+		synctest.Wait()
+		g.Go(nop)
+		require.Zero(t, p.Stats().Queued)
+		require.EqualValues(t, 99, p.Stats().Discarded)
+		first.open()
+		require.ErrorIs(t, g.Wait(), context.Canceled)
+	})
+}

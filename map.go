@@ -101,7 +101,7 @@ func (m *mapping[I, O]) run(inputs iter.Seq[I], limit int) error {
 		c := &mapCall[I, O]{fn: m.fn, input: input}
 		c.ticket.body = c
 		m.window.Push(c)
-		c.ticket.launch(m.ctx, m.exec)
+		c.ticket.launchNew(m.ctx, m.exec)
 		if !m.yieldDownTo(limit - 1) {
 			return m.err
 		}

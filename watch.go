@@ -80,7 +80,7 @@ func (p *Pool) watchWaiting(items []Item) {
 				t.watchIfNeeded(it.ctx, p)
 			}
 		case *groupRun:
-			t.round.watch()
+			t.group.watch()
 		}
 	}
 }
