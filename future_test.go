@@ -576,7 +576,10 @@ func TestFutureAllocationBudgets(t *testing.T) {
 			_ = g.Wait()
 		}},
 		"Map": {3.1, func() { // two of them only when the loop has to wait
-			for range executor.Map(bg, p, futCount(n), futIncrement) {
+			for _, err := range executor.Map(bg, p, futCount(n), futIncrement) {
+				if err != nil {
+					t.Fatal(err)
+				}
 			}
 		}},
 	} {

@@ -67,7 +67,7 @@ func (k *Keyed[K]) Execute(ctx context.Context, key K, task Task) error {
 	if err := checkTask(ctx, task); err != nil {
 		return err
 	}
-	if key != key { //nolint:staticcheck,gocritic // a NaN could never be found again
+	if key != key { //nolint:gocritic // a NaN could never be found again
 		return fmt.Errorf("executor: key %v is not equal to itself", key)
 	}
 	if err := contextError(ctx); err != nil {

@@ -26,10 +26,10 @@ func TestKeyedIsSerialWithinAKeyAndParallelAcross(t *testing.T) {
 			for key := range seen {
 				require.NoError(t, k.Go(bg, key, func(context.Context) error {
 					time.Sleep(time.Second)
-					switch seen[key] = append(seen[key], i); {
-					case i == 3:
+					switch seen[key] = append(seen[key], i); i {
+					case 3:
 						return errFut
-					case i == 5:
+					case 5:
 						runtime.Goexit()
 					}
 					return nil

@@ -115,7 +115,7 @@ func TestLendParentsThatWaitForChildren(t *testing.T) {
 					var futures []*executor.Future[int]
 					for range parents {
 						futures = append(futures, executor.Submit(bg, p, func(ctx context.Context) (int, error) {
-							time.Sleep(1) // until every worker has a parent
+							time.Sleep(time.Nanosecond) // until every worker has a parent
 							return parent(ctx, p)
 						}))
 					}

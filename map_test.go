@@ -65,7 +65,8 @@ func TestMapIsLazyAndReadsAheadOnlySoFar(t *testing.T) {
 		})
 		synctest.Wait()
 		require.Zero(t, read)
-		for range results {
+		for _, err := range results {
+			require.NoError(t, err)
 			require.LessOrEqual(t, read-yielded, 5)
 			if yielded++; yielded == 100 {
 				break
