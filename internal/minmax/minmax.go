@@ -9,7 +9,10 @@ import (
 	"slices"
 )
 
-const minSize = 16
+const (
+	minSize     = 16
+	doubleBelow = 512
+)
 
 // Heap orders its elements by Compare. It is not safe for concurrent use.
 type Heap[T any] struct {
@@ -115,7 +118,9 @@ func (h *Heap[T]) shrink() {
 	}
 }
 
-// refit leaves a sixth spare, less than append would, to hold down the bytes per element.
+// refit leaves a large heap a sixth spare, less than append would, to hold down the bytes per element.
+// A small one doubles, since it fills and drains often.
 func (h *Heap[T]) refit() {
-	h.items = append(make([]T, 0, len(h.items)+len(h.items)/6+minSize), h.items...)
+	n := len(h.items)
+	h.items = append(make([]T, 0, n+max(n/6, min(n, doubleBelow), minSize)), h.items...)
 }
