@@ -177,7 +177,7 @@ func (s *delayStore) forgetLocked(e *delayEntry) {
 	if !e.Value.claim.periodic {
 		s.freed++
 	}
-	if s.futures == nil {
+	if s.futures == nil || e.Value.origin != nil { // a schedule's Cancel may be clearing its task by now
 		return
 	}
 	if t, ok := e.Value.task.(*ticket); ok {

@@ -135,11 +135,12 @@ func (j *job) Run(ctx context.Context) error {
 func (j *job) checkFate() {
 	r, runs, ended := j.round, j.runs.Load(), j.reachedEnd.Load()
 	r.expect(j.running.Load() == 0, "%v still runs", j)
-	r.expect(j.returned.Load() <= j.drops.Load(), "ShutdownNow returned %v, but did not drop it", j)
 	if handle := j.handle.Load(); handle != nil {
 		<-handle.Done()
 		r.expect(handle.Err() != nil || j.way == viaSchedule && ended == 1 && j.ending == succeeds, "%v has no error", j)
 	}
+	// After the handle, since a Cancel that met ShutdownNow may be the one to tell the task.
+	r.expect(j.returned.Load() <= j.drops.Load(), "ShutdownNow returned %v, but did not drop it", j)
 	switch fates := runs + j.refusals.Load() + j.drops.Load(); j.way {
 	case viaExecute, viaKey, viaSchedule:
 		r.expect(fates == 1, "%v has %d fates", j, fates)
