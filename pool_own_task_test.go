@@ -150,12 +150,20 @@ func TestPoolTaskMayWaitForAnotherPool(t *testing.T) {
 }
 
 func TestPoolWalksATreeOfTasks(t *testing.T) {
-	const children = 8
 	nodes := 300_000
 	if futRace {
-		nodes = 100_000 // still more leaves than the queue holds
+		nodes = 100_000
 	}
-	p := managed(t, executor.NewFixed(4))
+	walkTree(t, managed(t, executor.NewFixed(4)), nodes)
+
+	// Whether that tree outgrew the default queue depends on how the workers took turns.
+	small := managed(t, executor.NewFixed(4, executor.WithQueueCapacity(1)))
+	walkTree(t, small, 10_000)
+	require.Positive(t, small.Stats().Saturated)
+}
+
+func walkTree(t *testing.T, p *executor.Pool, nodes int) {
+	const children = 8
 	visits := make([]atomic.Int32, nodes)
 	var visit func(node int) executor.TaskFunc
 	visit = func(node int) executor.TaskFunc {
@@ -174,9 +182,7 @@ func TestPoolWalksATreeOfTasks(t *testing.T) {
 			t.Fatalf("node %d was visited %d times", node, n)
 		}
 	}
-	s := p.Stats()
-	require.Positive(t, s.Saturated, "the tree outgrew the queue")
-	require.Equal(t, 4, s.LargestWorkers)
+	require.Equal(t, 4, p.Stats().LargestWorkers)
 }
 
 // The only worker waits for a task that an outsider runs, which waits for one in the queue.
