@@ -158,10 +158,12 @@ func (p *Pool) growLocked() {
 }
 
 func (p *Pool) tendIdleLocked() {
+	// Decided first: a worker that the reaper spares for a task must wake, even if a busy one then takes it.
+	wanted := p.searching == 0 && p.readyLocked() > 0
 	if p.workers > p.max+p.lent || p.state != Running || p.workers > p.floor && !p.reaper.isSet() {
 		p.reapLocked()
 	}
-	if p.searching == 0 && p.idling > 0 && p.readyLocked() > 0 {
+	if wanted && p.idling > 0 {
 		p.wakeLocked(&p.rouseLocked().sleeper)
 	}
 }
