@@ -7,7 +7,7 @@ require (
 	github.com/bytedance/gopkg v0.2.0
 	github.com/gammazero/workerpool v1.3.0
 	github.com/panjf2000/ants/v2 v2.12.1
-	github.com/executor/executor v0.0.0-20270104213233-4c535c439ee7
+	github.com/executor/executor v0.0.0-20270104215459-d180581a6267
 	github.com/sourcegraph/conc v0.3.0
 	golang.org/x/sync v0.25.0
 )

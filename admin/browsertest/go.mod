@@ -5,7 +5,7 @@ go 1.25
 require (
 	github.com/chromedp/cdproto v0.160.1
 	github.com/chromedp/chromedp v0.24.0
-	github.com/executor/executor v0.0.0-20270104213233-4c535c439ee7
+	github.com/executor/executor v0.0.0-20270104215459-d180581a6267
 	github.com/stretchr/testify v1.12.1
 )
 

@@ -5,7 +5,7 @@ go 1.25
 require (
 	github.com/fsnotify/fsnotify v1.10.1
 	github.com/goccy/go-yaml v1.19.2
-	github.com/executor/executor v0.0.0-20270104213233-4c535c439ee7
+	github.com/executor/executor v0.0.0-20270104215459-d180581a6267
 	github.com/stretchr/testify v1.12.1
 	go.uber.org/goleak v1.3.0
 	go.yaml.in/yaml/v2 v2.4.5

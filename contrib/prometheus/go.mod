@@ -6,7 +6,7 @@ require (
 	github.com/prometheus/client_golang v1.25.0
 	github.com/prometheus/client_model v0.6.3
 	github.com/prometheus/common v0.72.0
-	github.com/executor/executor v0.0.0-20270104213233-4c535c439ee7
+	github.com/executor/executor v0.0.0-20270104215459-d180581a6267
 	github.com/stretchr/testify v1.12.1
 	go.uber.org/goleak v1.3.0
 )

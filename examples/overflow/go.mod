@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/nats-io/nats-server/v2 v2.15.3
-	github.com/executor/executor v0.0.0-20270104213233-4c535c439ee7
+	github.com/executor/executor v0.0.0-20270104215459-d180581a6267
 	github.com/executor/executor/contrib/jetstream v0.0.0
 	github.com/stretchr/testify v1.12.1
 )

@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/prometheus/client_golang v1.25.0
-	github.com/executor/executor v0.0.0-20270104213233-4c535c439ee7
+	github.com/executor/executor v0.0.0-20270104215459-d180581a6267
 	github.com/executor/executor/contrib/configfile v0.0.0
 	github.com/executor/executor/contrib/prometheus v0.0.0
 	github.com/stretchr/testify v1.12.1
