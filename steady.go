@@ -34,10 +34,23 @@ func (p *Pool) offerSteadily(ctx context.Context, task Task) bool {
 		t.claim.where = where
 		t.announce()
 	}
+	p.commitAndUnlock()
+	return true
+}
+
+// reserveLocked returns the next slot of a linked queue, if the pool is steady and has room.
+func (p *Pool) reserveLocked() *Item {
+	if !p.steady {
+		return nil
+	}
+	return p.linked.fifo.Reserve(p.builtin.Cap())
+}
+
+// commitAndUnlock accepts the task in the reserved slot.
+func (p *Pool) commitAndUnlock() {
 	p.accepted++
 	p.intake.fifo.Commit()
 	p.handOff()
-	return true
 }
 
 // handOff is unlock for a caller that has only placed a task or changed what its own worker is doing.

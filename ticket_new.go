@@ -31,18 +31,3 @@ func (p *Pool) offerNew(ctx context.Context, t *ticket) bool {
 	p.commitAndUnlock()
 	return true
 }
-
-// reserveLocked returns the next slot of a linked queue, if the pool is steady and has room.
-func (p *Pool) reserveLocked() *Item {
-	if !p.steady {
-		return nil
-	}
-	return p.linked.fifo.Reserve(p.builtin.Cap())
-}
-
-// commitAndUnlock accepts the task in the reserved slot.
-func (p *Pool) commitAndUnlock() {
-	p.accepted++
-	p.linked.fifo.Commit()
-	p.handOff()
-}
