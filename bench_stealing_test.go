@@ -213,7 +213,7 @@ func BenchmarkForkShapes(b *testing.B) {
 	wide := func(r stealRig, ctx context.Context) (sum int, err error) {
 		forks := make([]*executor.Future[int], n)
 		for i := range forks {
-			forks[i] = r.fork(ctx, forkOne)
+			forks[i] = r.fork(ctx, returnOne)
 		}
 		for i := 0; i < n && err == nil; i++ {
 			var one int
@@ -225,15 +225,15 @@ func BenchmarkForkShapes(b *testing.B) {
 	for name, shape := range map[string]func(stealRig, context.Context) (int, error){
 		"wide":         wide,
 		"wide-derived": func(r stealRig, ctx context.Context) (int, error) { return wide(r, context.WithValue(ctx, key{}, 0)) },
-		"deep":         func(r stealRig, ctx context.Context) (int, error) { return r.chain(n-1, forkOne)(ctx) },
+		"deep":         func(r stealRig, ctx context.Context) (int, error) { return r.chain(n-1, returnOne)(ctx) },
 		"older-first": func(r stealRig, ctx context.Context) (int, error) {
-			leaves, err := r.tree(15, forkOne)(ctx)
+			leaves, err := r.tree(15, returnOne)(ctx)
 			return 2 * leaves, err
 		},
 		"one-by-one": func(r stealRig, ctx context.Context) (sum int, err error) {
 			for i := 0; i < n && err == nil; i++ {
 				var one int
-				one, err = r.call(ctx, forkOne)
+				one, err = r.call(ctx, returnOne)
 				sum += one
 			}
 			return sum, err

@@ -43,8 +43,6 @@ func benchCheck(b *testing.B, err error) {
 	}
 }
 
-func benchOne(context.Context) (int, error) { return 1, nil }
-
 func BenchmarkEmptyTasks(b *testing.B) {
 	for _, shape := range [][2]int{{2, 1}, {64, 1}, {64, 100}, {1024, 8}, {7, 3}} {
 		b.Run(fmt.Sprintf("workers=%d/producers=%d", shape[0], shape[1]), func(b *testing.B) {
@@ -240,7 +238,7 @@ func BenchmarkSubmit(b *testing.B) {
 	futures := make([]*executor.Future[int], 1000)
 	benchBatches(b, func(ctx context.Context, p *executor.Pool, n int) error {
 		for i := range n {
-			futures[i] = executor.Submit(ctx, p, benchOne)
+			futures[i] = executor.Submit(ctx, p, returnOne)
 		}
 		for _, f := range futures[:n] {
 			if _, err := f.Wait(ctx); err != nil {
@@ -254,7 +252,7 @@ func BenchmarkSubmit(b *testing.B) {
 // BenchmarkRequest gives each round a deadline of its own, which the tasks look at.
 func BenchmarkRequest(b *testing.B) {
 	task := func(ctx context.Context) error {
-		if futClosed(ctx.Done()) {
+		if isClosed(ctx.Done()) {
 			return ctx.Err()
 		}
 		return nil
@@ -302,7 +300,7 @@ func BenchmarkGroup(b *testing.B) {
 func BenchmarkInvokeAll(b *testing.B) {
 	fns := make([]func(context.Context) (int, error), 1000)
 	for i := range fns {
-		fns[i] = benchOne
+		fns[i] = returnOne
 	}
 	benchBatches(b, func(ctx context.Context, p *executor.Pool, n int) error {
 		_, err := executor.InvokeAll(ctx, p, fns[:n]...)
@@ -327,7 +325,7 @@ func BenchmarkMap(b *testing.B) {
 
 func BenchmarkThen(b *testing.B) {
 	benchBatches(b, func(ctx context.Context, p *executor.Pool, n int) error {
-		f := executor.Submit(ctx, p, benchOne)
+		f := executor.Submit(ctx, p, returnOne)
 		for range n - 1 {
 			f = executor.Then(ctx, p, f, func(_ context.Context, i int) (int, error) { return i + 1, nil })
 		}
@@ -341,7 +339,7 @@ func BenchmarkNestedWait(b *testing.B) {
 	p := managed(b, executor.NewSingle())
 	_, err := executor.Submit(bg, p, func(ctx context.Context) (n int, err error) {
 		for i := 0; i < b.N && err == nil; i++ {
-			n, err = executor.Submit(ctx, p, benchOne).Wait(ctx)
+			n, err = executor.Submit(ctx, p, returnOne).Wait(ctx)
 		}
 		return n, err
 	}).Wait(bg)
@@ -353,7 +351,7 @@ func BenchmarkCancelQueued(b *testing.B) {
 	benchCheck(b, p.Go(bg, newGate(b).wait))
 	futures := make([]*executor.Future[int], b.N)
 	for i := range futures {
-		futures[i] = executor.Submit(bg, p, benchOne)
+		futures[i] = executor.Submit(bg, p, returnOne)
 	}
 	b.ResetTimer()
 	for _, f := range futures {

@@ -51,7 +51,7 @@ func TestStagesPassOnValuesAndErrors(t *testing.T) {
 
 func TestStageRunsOnTheNamedExecutor(t *testing.T) {
 	a, b := newPool(t, 1, 1), newPool(t, 1, 1, executor.WithName("b"))
-	f := executor.Then(bg, b, executor.Submit(bg, a, futOne), func(ctx context.Context, _ int) (string, error) {
+	f := executor.Then(bg, b, executor.Submit(bg, a, returnOne), func(ctx context.Context, _ int) (string, error) {
 		return executor.WorkerName(ctx), nil
 	})
 	require.Equal(t, "b-worker-1", futValue(t, f))
@@ -77,7 +77,7 @@ func TestStageOnAFullPool(t *testing.T) {
 		executor.Abort: executor.ErrRejected, executor.Discard: executor.ErrDiscarded,
 		executor.DiscardOldest: nil, executor.CallerRuns: nil, executor.Block: nil,
 	} {
-		futBubble(t, policy.String(), func(t *testing.T) {
+		runInBubble(t, policy.String(), func(t *testing.T) {
 			p := newPool(t, 1, 1, executor.WithQueueCapacity(1), executor.WithRejectionHandler(policy))
 			busy := futOccupy(t, p, 2)
 			input, resolve := executor.NewPromise[int]()

@@ -67,8 +67,8 @@ func TestFutureHammer(t *testing.T) {
 		f := executor.Submit(ctx, p, func(ctx context.Context) (int, error) {
 			done := ctx.Done()
 			runtime.Gosched()
-			assert.True(t, !futClosed(done) || ctx.Err() != nil)
-			assert.True(t, ctx.Err() == nil || futClosed(done))
+			assert.True(t, !isClosed(done) || ctx.Err() != nil)
+			assert.True(t, ctx.Err() == nil || isClosed(done))
 			return int(runs.Add(1)), nil
 		})
 		next := executor.Then(ctx, p, f, futIncrement)

@@ -61,14 +61,10 @@ var futPools = map[string]futMaker{
 	},
 }
 
-func futBubble(t *testing.T, name string, f func(*testing.T)) {
-	t.Run(name, func(t *testing.T) { synctest.Test(t, f) })
-}
-
 // futOnPools runs f in a bubble for each kind of pool.
 func futOnPools(t *testing.T, f func(*testing.T, futMaker)) {
 	for name, maker := range futPools {
-		futBubble(t, name, func(t *testing.T) { f(t, maker) })
+		runInBubble(t, name, func(t *testing.T) { f(t, maker) })
 	}
 }
 
@@ -78,12 +74,12 @@ func futOnConcurrent(t *testing.T, f func(*testing.T, executor.Executor)) {
 		quiet, _ := recordErrors()
 		f(t, maker(t, 8, quiet))
 	})
-	futBubble(t, "spawner", func(t *testing.T) { f(t, futSpawner) })
+	runInBubble(t, "spawner", func(t *testing.T) { f(t, futSpawner) })
 }
 
 func futOnAll(t *testing.T, f func(*testing.T, executor.Executor)) {
 	futOnConcurrent(t, f)
-	futBubble(t, "inline", func(t *testing.T) { f(t, futInline) })
+	runInBubble(t, "inline", func(t *testing.T) { f(t, futInline) })
 }
 
 // futOccupy takes up workers, and then places in the queue, until the gate opens.
@@ -96,8 +92,6 @@ func futOccupy(t *testing.T, p anyPool, n int) *gate {
 	return g
 }
 
-func futOne(context.Context) (int, error) { return 1, nil }
-
 func futIncrement(_ context.Context, n int) (int, error) { return n + 1, nil }
 
 // futAfter returns a function that takes d, unless its context ends.
@@ -109,15 +103,6 @@ func futAfter(d time.Duration, value int, err error) func(context.Context) (int,
 		case <-ctx.Done():
 			return 0, ctx.Err()
 		}
-	}
-}
-
-func futClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
 	}
 }
 
@@ -164,7 +149,7 @@ func TestFutureOutcomeByMomentOfCancellation(t *testing.T) {
 		for name, outcome := range futOutcomes {
 			for _, moment := range []string{"before", "blocked", "queued", "running", "done"} {
 				for _, means := range []string{"cancel", "context", "shutdown"} {
-					futBubble(t, fmt.Sprint(kind, "/", name, "/", moment, "/", means), func(t *testing.T) {
+					runInBubble(t, fmt.Sprint(kind, "/", name, "/", moment, "/", means), func(t *testing.T) {
 						futCross(t, maker, outcome, moment, means)
 					})
 				}
@@ -210,7 +195,7 @@ func futCross(t *testing.T, maker futMaker, outcome futOutcome, moment, means st
 	case "cancel":
 		f := <-made
 		require.Equal(t, moment != "done", f.Cancel())
-		require.True(t, futClosed(f.Done()))
+		require.True(t, isClosed(f.Done()))
 		require.Equal(t, moment == "blocked", p.Stats().Queued == 1, "the place is free when Cancel returns")
 		made <- f
 	case "context":
@@ -226,7 +211,7 @@ func futCross(t *testing.T, maker futMaker, outcome futOutcome, moment, means st
 	f := <-made
 	started := moment == "running" || moment == "done"
 	interrupted := moment == "running" && means == "cancel"
-	require.Equal(t, moment != "running" || interrupted, futClosed(f.Done()))
+	require.Equal(t, moment != "running" || interrupted, isClosed(f.Done()))
 	require.Zero(t, p.Stats().Blocked)
 	if moment == "queued" {
 		require.Zero(t, p.Stats().Queued)
@@ -257,7 +242,7 @@ func futCross(t *testing.T, maker futMaker, outcome futOutcome, moment, means st
 		require.Empty(t, errs)
 	}
 	if means != "shutdown" {
-		require.Equal(t, 1, futValue(t, executor.Submit(bg, p, futOne)), "no worker was lost")
+		require.Equal(t, 1, futValue(t, executor.Submit(bg, p, returnOne)), "no worker was lost")
 	}
 }
 
@@ -271,7 +256,7 @@ func TestFutureOnForeignExecutors(t *testing.T) {
 		for name, outcome := range futOutcomes {
 			for _, moment := range []string{"before", "held", "running", "done"} {
 				for _, means := range []string{"cancel", "context"} {
-					futBubble(t, fmt.Sprint(kind, "/", name, "/", moment, "/", means), func(t *testing.T) {
+					runInBubble(t, fmt.Sprint(kind, "/", name, "/", moment, "/", means), func(t *testing.T) {
 						futCrossForeign(t, exec, outcome, moment, means)
 					})
 				}
@@ -304,8 +289,8 @@ func futCrossForeign(t *testing.T, exec futExecutor, outcome futOutcome, moment,
 				require.Equal(t, moment != "done", f.Cancel())
 			}
 			synctest.Wait()
-			require.Equal(t, moment != "running" || means == "cancel", futClosed(f.Done()))
-			require.True(t, moment != "running" || futClosed(given.all()[0].Done()))
+			require.Equal(t, moment != "running" || means == "cancel", isClosed(f.Done()))
+			require.True(t, moment != "running" || isClosed(given.all()[0].Done()))
 		}
 		step()
 		synctest.Wait()
@@ -329,14 +314,14 @@ func TestFutureFollowsThePolicy(t *testing.T) {
 			futOnPools(t, func(t *testing.T, maker futMaker) {
 				p := maker(t, 1, executor.WithQueueCapacity(1), executor.WithRejectionHandler(policy))
 				busy := futOccupy(t, p, 1)
-				queued, late := executor.Submit(bg, p, futOne), executor.Submit(bg, p, futOne)
-				require.Equal(t, policy == executor.DiscardOldest, futClosed(queued.Done()))
-				require.Equal(t, policy != executor.DiscardOldest, futClosed(late.Done()))
+				queued, late := executor.Submit(bg, p, returnOne), executor.Submit(bg, p, returnOne)
+				require.Equal(t, policy == executor.DiscardOldest, isClosed(queued.Done()))
+				require.Equal(t, policy != executor.DiscardOldest, isClosed(late.Done()))
 				busy.open()
 				require.ErrorIs(t, futErr(queued), want[0])
 				require.ErrorIs(t, futErr(late), want[1])
 				require.NoError(t, p.Close())
-				require.ErrorIs(t, futErr(executor.Submit(bg, p, futOne)), executor.ErrShutdown)
+				require.ErrorIs(t, futErr(executor.Submit(bg, p, returnOne)), executor.ErrShutdown)
 			})
 		})
 	}
@@ -346,7 +331,7 @@ func TestFutureLearnsOfItsRemoval(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPool(t, 1, 1)
 		futOccupy(t, p, 1)
-		f := executor.Submit(bg, p, futOne)
+		f := executor.Submit(bg, p, returnOne)
 		require.Equal(t, 1, p.RemoveFunc(func(executor.Task) bool { return true }))
 		require.ErrorIs(t, futErr(f), executor.ErrDiscarded)
 	})
@@ -367,8 +352,8 @@ func TestFutureWaitEndsWithItsContextAndLeavesTheTask(t *testing.T) {
 
 func TestFutureHelpersGoThroughADecorator(t *testing.T) {
 	d := futDecorator{newPool(t, 2, 2), new(atomic.Int64)}
-	futValue(t, executor.Then(bg, d, executor.Submit(bg, d, futOne), futIncrement))
-	_, err := executor.InvokeAll(bg, d, futOne)
+	futValue(t, executor.Then(bg, d, executor.Submit(bg, d, returnOne), futIncrement))
+	_, err := executor.InvokeAll(bg, d, returnOne)
 	require.NoError(t, err)
 	g := executor.NewGroup(bg, d)
 	g.Go(nop)
@@ -398,16 +383,16 @@ func TestFutureBadInput(t *testing.T) {
 	}
 	for want, errs := range map[string][]error{
 		"nil context": {
-			futErr(executor.Submit(noCtx, p, futOne)), second(pending.Wait(noCtx)), grouped(noCtx, p, nop),
-			futErr(executor.Then(noCtx, p, pending, futIncrement)), second(executor.InvokeAll(noCtx, p, futOne)),
+			futErr(executor.Submit(noCtx, p, returnOne)), second(pending.Wait(noCtx)), grouped(noCtx, p, nop),
+			futErr(executor.Then(noCtx, p, pending, futIncrement)), second(executor.InvokeAll(noCtx, p, returnOne)),
 			mapped(executor.Map(noCtx, p, futCount(1), futIncrement)), executor.NewKeyed[int](p, 1).Go(noCtx, 0, nop),
 		},
 		"nil executor": {
-			futErr(executor.Submit(bg, nil, futOne)), futErr(executor.Submit(bg, noPool, futOne)), grouped(bg, noPool, nop),
+			futErr(executor.Submit(bg, nil, returnOne)), futErr(executor.Submit(bg, noPool, returnOne)), grouped(bg, noPool, nop),
 			mapped(executor.Map(bg, noPool, futCount(1), futIncrement)),
 		},
 		"nil task": {
-			futErr(executor.Submit[int](bg, p, nil)), second(executor.InvokeAny(bg, p, futOne, nil)), grouped(bg, p, nil),
+			futErr(executor.Submit[int](bg, p, nil)), second(executor.InvokeAny(bg, p, returnOne, nil)), grouped(bg, p, nil),
 			futErr(executor.Recover(bg, p, pending, nil)), executor.NewKeyed[int](p, 1).Go(bg, 0, nil),
 		},
 		"nil future": {
@@ -430,7 +415,7 @@ func TestFutureBadInput(t *testing.T) {
 func TestFutureResolvesOnlyOnceItsWorkerIsFree(t *testing.T) {
 	p := newPool(t, 1, 1, executor.WithQueue(executor.NewSynchronousQueue()))
 	for i := range 200_000 {
-		if err := futErr(executor.Submit(bg, p, futOne)); err != nil {
+		if err := futErr(executor.Submit(bg, p, returnOne)); err != nil {
 			t.Fatalf("round %d: %v", i, err)
 		}
 	}
@@ -469,13 +454,13 @@ func TestFutureCancellationsCostLinearWork(t *testing.T) {
 		"newest first": func(i int) int { return n - 1 - i },
 		"scattered":    func(i int) int { return i * 1237 % n },
 	} {
-		futBubble(t, name, func(t *testing.T) {
+		runInBubble(t, name, func(t *testing.T) {
 			q := &futCountingQueue{BlockingQueue: executor.NewLinkedQueue(n)}
 			p := newPool(t, 1, 1, executor.WithQueue(q))
 			futOccupy(t, p, 1)
 			futures := make([]*executor.Future[int], n)
 			for i := range futures {
-				futures[i] = executor.Submit(bg, p, futOne)
+				futures[i] = executor.Submit(bg, p, returnOne)
 			}
 			q.touched.Store(0)
 			for i := range futures {
@@ -493,7 +478,7 @@ func TestFutureCancelMakesRoomInAFullQueue(t *testing.T) {
 		p := maker(t, 1, executor.WithQueueCapacity(capacity), executor.WithRejectionHandler(executor.Abort))
 		futOccupy(t, p, capacity)
 		for range 3 * capacity {
-			require.True(t, executor.Submit(bg, p, futOne).Cancel())
+			require.True(t, executor.Submit(bg, p, returnOne).Cancel())
 		}
 	})
 }
@@ -506,13 +491,13 @@ func TestFutureIsDroppedPromptlyAfterItsPoolShrinks(t *testing.T) {
 			p.Prestart()
 			futOccupy(t, p, 1)
 			ctx, cancel := context.WithCancel(bg)
-			f, g := executor.Submit(ctx, p, futOne), executor.NewGroup(ctx, p)
+			f, g := executor.Submit(ctx, p, returnOne), executor.NewGroup(ctx, p)
 			g.Go(nop)
 			require.NoError(t, p.Resize(1, 1))
 			synctest.Wait()
 			cancel()
 			synctest.Wait()
-			require.True(t, futClosed(f.Done()))
+			require.True(t, isClosed(f.Done()))
 			require.Zero(t, p.Stats().Queued)
 			_ = g.Wait() // the task may have run before the pool shrank
 		})
@@ -545,7 +530,7 @@ func TestFutureAllocationBudgets(t *testing.T) {
 		futures := make([]*executor.Future[int], n)
 		return func() {
 			for i := range futures {
-				futures[i] = executor.Submit(ctx, p, futOne)
+				futures[i] = executor.Submit(ctx, p, returnOne)
 			}
 			_ = p.Wait(bg)
 			for _, f := range futures {

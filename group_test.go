@@ -110,7 +110,7 @@ func TestGroupPrefersARealError(t *testing.T) {
 		"to the group's deadline":         {time.Millisecond, ownTimeout, errFut},
 		"and a task's own timeout is one": {time.Hour, ownTimeout, ownTimeout},
 	} {
-		futBubble(t, name, func(t *testing.T) {
+		runInBubble(t, name, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(bg, c.timeout)
 			defer cancel()
 			g := executor.NewGroup(ctx, newPool(t, 2, 2))
@@ -139,9 +139,9 @@ func TestGroupReportsTasksThatNeverRan(t *testing.T) {
 func TestGroupLearnsOfDropsAndFreesItsPlaces(t *testing.T) {
 	for name, drop := range map[string]func(*executor.Pool){
 		"removal":       func(p *executor.Pool) { p.RemoveFunc(func(executor.Task) bool { return true }) },
-		"DiscardOldest": func(p *executor.Pool) { executor.Submit(bg, p, futOne).Cancel() },
+		"DiscardOldest": func(p *executor.Pool) { executor.Submit(bg, p, returnOne).Cancel() },
 	} {
-		futBubble(t, name, func(t *testing.T) {
+		runInBubble(t, name, func(t *testing.T) {
 			p := newPool(t, 1, 1, executor.WithQueueCapacity(100), executor.WithRejectionHandler(executor.DiscardOldest))
 			futOccupy(t, p, 1)
 			g := executor.NewGroup(bg, p)
@@ -196,9 +196,9 @@ func TestGroupTasksNeverWaitToAddTasks(t *testing.T) {
 		breed(t, maker(t, 1, executor.WithQueueCapacity(1)))
 		breed(t, maker(t, 1, executor.WithQueueCapacity(1), executor.WithRejectionHandler(executor.CallerRuns)))
 	})
-	futBubble(t, "inline", func(t *testing.T) { breed(t, futInline) })
-	futBubble(t, "spawner", func(t *testing.T) { breed(t, futSpawner) })
-	futBubble(t, "a handler runs them elsewhere", func(t *testing.T) {
+	runInBubble(t, "inline", func(t *testing.T) { breed(t, futInline) })
+	runInBubble(t, "spawner", func(t *testing.T) { breed(t, futSpawner) })
+	runInBubble(t, "a handler runs them elsewhere", func(t *testing.T) {
 		p := newPool(t, 1, 1, executor.WithQueueCapacity(1), executor.WithRejectionHandler(executor.RejectionHandlerFunc(
 			func(ctx context.Context, _ *executor.Pool, task executor.Task) error { return futSpawner(ctx, task) })))
 		futOccupy(t, p, 2)
@@ -232,7 +232,7 @@ func TestGroupAccountsForALongBatch(t *testing.T) {
 		synctest.Wait()
 		return p, g
 	}
-	futBubble(t, "limit", func(t *testing.T) {
+	runInBubble(t, "limit", func(t *testing.T) {
 		_, g := queued(t, bg, func(context.Context) error { time.Sleep(time.Second); return nil })
 		start := time.Now()
 		g.SetLimit(91)
@@ -241,7 +241,7 @@ func TestGroupAccountsForALongBatch(t *testing.T) {
 		require.NoError(t, g.Wait())
 		require.Equal(t, 100*time.Second, time.Since(start))
 	})
-	futBubble(t, "cancellation", func(t *testing.T) {
+	runInBubble(t, "cancellation", func(t *testing.T) {
 		ctx, cancel := context.WithCancel(bg)
 		first := newGate(t)
 		p, g := queued(t, ctx, func(context.Context) error { return first.wait(bg) })

@@ -63,7 +63,7 @@ func TestInvokeAllStartsNothingAfterAFailure(t *testing.T) {
 
 func TestInvokeAllRefusesANilTask(t *testing.T) {
 	futOnAll(t, func(t *testing.T, exec executor.Executor) {
-		_, err := executor.InvokeAll(bg, exec, futOne, nil)
+		_, err := executor.InvokeAll(bg, exec, returnOne, nil)
 		require.ErrorContains(t, err, "nil task")
 	})
 }
@@ -73,11 +73,11 @@ func TestInvokeAllOutOfTimeEndsTheTaskThatStillRuns(t *testing.T) {
 		ctx, cancel := context.WithTimeout(bg, time.Second)
 		defer cancel()
 		start, ended := time.Now(), make(chan struct{})
-		values, err := executor.InvokeAll(ctx, exec, futOne, func(ctx context.Context) (int, error) {
+		values, err := executor.InvokeAll(ctx, exec, returnOne, func(ctx context.Context) (int, error) {
 			<-ctx.Done()
 			close(ended)
 			return 0, ctx.Err()
-		}, futOne)
+		}, returnOne)
 		<-ended
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		require.Nil(t, values)
@@ -98,15 +98,15 @@ func TestInvokeAnyJoinsAllErrors(t *testing.T) {
 // futFanOuts each run three tasks, and return the first error.
 var futFanOuts = map[string]func(context.Context, executor.Executor) error{
 	"Submit": func(ctx context.Context, exec executor.Executor) error {
-		submit := func() *executor.Future[int] { return executor.Submit(ctx, exec, futOne) }
+		submit := func() *executor.Future[int] { return executor.Submit(ctx, exec, returnOne) }
 		return futErr(executor.All(submit(), submit(), submit()))
 	},
 	"InvokeAll": func(ctx context.Context, exec executor.Executor) error {
-		_, err := executor.InvokeAll(ctx, exec, futOne, futOne, futOne)
+		_, err := executor.InvokeAll(ctx, exec, returnOne, returnOne, returnOne)
 		return err
 	},
 	"InvokeAny": func(ctx context.Context, exec executor.Executor) error {
-		_, err := executor.InvokeAny(ctx, exec, futOne, futOne, futOne)
+		_, err := executor.InvokeAny(ctx, exec, returnOne, returnOne, returnOne)
 		return err
 	},
 	"Group": func(ctx context.Context, exec executor.Executor) error {
@@ -125,7 +125,7 @@ var futFanOuts = map[string]func(context.Context, executor.Executor) error{
 		return nil
 	},
 	"Keyed": func(ctx context.Context, exec executor.Executor) error {
-		_, err := executor.InvokeAll(ctx, executor.NewKeyed[int](exec, 1).For(0), futOne, futOne)
+		_, err := executor.InvokeAll(ctx, executor.NewKeyed[int](exec, 1).For(0), returnOne, returnOne)
 		return err
 	},
 }

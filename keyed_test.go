@@ -38,7 +38,7 @@ func TestKeyedIsSerialWithinAKeyAndParallelAcross(t *testing.T) {
 		}
 		start := time.Now()
 		for key := range seen {
-			futValue(t, executor.Submit(bg, k.For(key), futOne))
+			futValue(t, executor.Submit(bg, k.For(key), returnOne))
 			require.Equal(t, slices.Collect(futCount(20)), seen[key])
 		}
 		require.Equal(t, 20*time.Second, time.Since(start))
@@ -98,7 +98,7 @@ func TestKeyedBoundsWhatWaits(t *testing.T) {
 		executor.Block:         {nil, []int{0, 1, 2}},
 		executor.CallerRuns:    {nil, []int{0, 1, 2}},
 	} {
-		futBubble(t, policy.String(), func(t *testing.T) {
+		runInBubble(t, policy.String(), func(t *testing.T) {
 			p := newPool(t, 2, 2, executor.WithRejectionHandler(policy))
 			k := executor.NewKeyed[int](p, 2)
 			require.NoError(t, k.Go(bg, 0, func(context.Context) error { time.Sleep(time.Second); return nil }))
@@ -118,11 +118,11 @@ func TestKeyedBlockedSubmitter(t *testing.T) {
 	for ending, want := range map[string]error{
 		"deadline": context.DeadlineExceeded, "shutdown": executor.ErrShutdown, "a cancellation makes room": nil,
 	} {
-		futBubble(t, ending, func(t *testing.T) {
+		runInBubble(t, ending, func(t *testing.T) {
 			p := managed(t, executor.NewFixed(1))
 			k := executor.NewKeyed[int](p, 1)
 			require.NoError(t, k.Go(bg, 0, newGate(t).wait))
-			waiting := executor.Submit(bg, k.For(0), futOne)
+			waiting := executor.Submit(bg, k.For(0), returnOne)
 			ctx, cancel := context.WithTimeout(bg, time.Minute)
 			defer cancel()
 			time.AfterFunc(time.Second, func() {
@@ -167,7 +167,7 @@ func TestKeyedShutdown(t *testing.T) {
 			var ran recorder[int]
 			require.NoError(t, p.Go(bg, futRecord(&ran, 0))) // fills the queue
 			require.NoError(t, k.Go(bg, 0, futRecord(&ran, 1)))
-			last := executor.Submit(bg, k.For(0), futOne)
+			last := executor.Submit(bg, k.For(0), returnOne)
 			if now {
 				require.Len(t, p.ShutdownNow(), 3)
 				require.ErrorIs(t, futErr(last), executor.ErrShutdown)
@@ -195,7 +195,7 @@ func TestKeyedRunsWhatWaitedBehindATaskRefusedAtShutdown(t *testing.T) {
 		busy := futOccupy(t, p, 2)
 		go func() { _ = k.Go(bg, 0, nop) }()
 		synctest.Wait()
-		accepted := executor.Submit(bg, k.For(0), futOne)
+		accepted := executor.Submit(bg, k.For(0), returnOne)
 		busy.open()
 		require.NoError(t, p.Close())
 		require.Equal(t, 1, futValue(t, accepted))
@@ -214,7 +214,7 @@ func TestKeyedOutlivesWhatAHandlerDoes(t *testing.T) {
 		"retries": executor.Retry(1, time.Minute, executor.Abort),
 		"blocks":  executor.Retry(1, 0, executor.Block),
 	} {
-		futBubble(t, name, func(t *testing.T) {
+		runInBubble(t, name, func(t *testing.T) {
 			p := newPool(t, 2, 2, executor.WithQueueCapacity(1), executor.WithRejectionHandler(h))
 			k := executor.NewKeyed[int](p, 1)
 			time.AfterFunc(time.Second, futOccupy(t, p, 3).open)
@@ -241,7 +241,7 @@ func TestKeyedKeepsNothingForIdleKeysOrCancelledFutures(t *testing.T) {
 		require.NoError(t, p.Wait(bg))
 		require.NoError(t, k.Go(bg, 0, newGate(t).wait))
 		for range 5000 {
-			executor.Submit(bg, k.For(0), futOne).Cancel()
+			executor.Submit(bg, k.For(0), returnOne).Cancel()
 		}
 		require.Less(t, liveHeap()-before, int64(200<<10))
 		require.EqualValues(t, 5000, p.Stats().Discarded)

@@ -19,12 +19,12 @@ const futChildren = 10
 
 func futSubmitChildren(ctx context.Context, exec executor.Executor) (futures []*executor.Future[int]) {
 	for range futChildren {
-		futures = append(futures, executor.Submit(ctx, exec, futOne))
+		futures = append(futures, executor.Submit(ctx, exec, returnOne))
 	}
 	return futures
 }
 
-var futChildFuncs = slices.Repeat([]func(context.Context) (int, error){futOne}, futChildren)
+var futChildFuncs = slices.Repeat([]func(context.Context) (int, error){returnOne}, futChildren)
 
 // futParents each start ten children and wait for them in their own way, and return 10.
 var futParents = map[string]func(context.Context, executor.Executor) (int, error){
@@ -45,7 +45,7 @@ var futParents = map[string]func(context.Context, executor.Executor) (int, error
 		return len(values), err
 	},
 	"Then": func(ctx context.Context, exec executor.Executor) (int, error) {
-		f := executor.Submit(ctx, exec, futOne)
+		f := executor.Submit(ctx, exec, returnOne)
 		for range futChildren - 1 {
 			f = executor.Then(ctx, exec, f, futIncrement)
 		}
@@ -109,7 +109,7 @@ func TestLendParentsThatWaitForChildren(t *testing.T) {
 	})
 	run := func(name string, parents int, maker futMaker, opts func() []executor.Option) {
 		for _, workers := range []int{16, 1} {
-			futBubble(t, fmt.Sprint(name, "/", workers), func(t *testing.T) {
+			runInBubble(t, fmt.Sprint(name, "/", workers), func(t *testing.T) {
 				for style, parent := range futParents {
 					p := maker(t, workers, opts()...)
 					var futures []*executor.Future[int]
@@ -159,7 +159,7 @@ func TestLendIsForTheAwaitedOnly(t *testing.T) {
 func TestLendIsDeniedToWhoeverInheritedTheContext(t *testing.T) {
 	for style, waiter := range futParents {
 		for _, heir := range []string{"goroutine", "other pool"} {
-			futBubble(t, style+"/"+heir, func(t *testing.T) {
+			runInBubble(t, style+"/"+heir, func(t *testing.T) {
 				single, other := managed(t, executor.NewSingle()), executor.Executor(futSpawner)
 				if heir == "other pool" {
 					other = managed(t, executor.NewFixed(1))
@@ -185,7 +185,7 @@ func TestLendLeavesTasksToWorkersThatAreFreeOrStarting(t *testing.T) {
 		"cached":   func() *executor.Pool { return executor.NewCached() },
 		"idle":     func() *executor.Pool { p := executor.NewFixed(3); p.Prestart(); return p },
 	} {
-		futBubble(t, name, func(t *testing.T) {
+		runInBubble(t, name, func(t *testing.T) {
 			p := managed(t, p())
 			start := time.Now()
 			require.Equal(t, 2, futValue(t, executor.Submit(bg, p, func(ctx context.Context) (int, error) {
@@ -216,7 +216,7 @@ func TestLendWhenTheExpectedWorkerNeverComes(t *testing.T) {
 
 func TestLendShieldsTheWaiterFromACrash(t *testing.T) {
 	for name, outcome := range futOutcomes {
-		futBubble(t, name, func(t *testing.T) {
+		runInBubble(t, name, func(t *testing.T) {
 			quiet, _ := recordErrors()
 			p := managed(t, executor.NewSingle(quiet))
 			child := futValue(t, executor.Submit(bg, p, func(ctx context.Context) (*executor.Future[int], error) {

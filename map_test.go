@@ -133,7 +133,7 @@ func TestMapNeverOverfillsAnIdleAbortPool(t *testing.T) {
 	for name, queue := range map[string]executor.BlockingQueue{
 		"no queue": executor.NewSynchronousQueue(), "short queue": executor.NewLinkedQueue(3),
 	} {
-		futBubble(t, name, func(t *testing.T) {
+		runInBubble(t, name, func(t *testing.T) {
 			p := newPool(t, 2, 3, executor.WithQueue(queue))
 			loop := func(ctx context.Context) (int, error) {
 				for _, err := range executor.Map(ctx, p, futCount(200), func(ctx context.Context, i int) (int, error) {

@@ -210,10 +210,6 @@ func overAllQueues(t *testing.T, test func(*testing.T, rigQueue)) {
 	overQueues(t, handOffQueues, test)
 }
 
-func runInBubble(t *testing.T, name string, test func(*testing.T)) {
-	t.Run(name, func(t *testing.T) { synctest.Test(t, test) })
-}
-
 // rigWrapper hides from the pool that the queue is a built-in one.
 type rigWrapper struct{ *executor.Queue }
 

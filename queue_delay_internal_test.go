@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"sync"
 	"testing"
 	"time"
 
@@ -27,4 +28,28 @@ func TestCancellingAPoppedTimerFreesOnePlace(t *testing.T) {
 	require.Equal(t, 1, s.Stats().Queued)
 	_, err = s.Schedule(ctx, time.Hour, task)
 	require.ErrorIs(t, err, ErrRejected)
+}
+
+// Once a sweep has released a schedule's claim, Cancel may finish it without any of the pool's locks.
+func TestDelayQueueRaceRemovalAgainstCancel(t *testing.T) {
+	ctx, s := context.Background(), NewSingleScheduled()
+	handle, err := s.Schedule(ctx, time.Hour, TaskFunc(func(context.Context) error { return nil }))
+	require.NoError(t, err)
+	future := SubmitAfter(ctx, s, time.Hour, func(context.Context) (int, error) { return 0, nil })
+
+	var cancelling sync.WaitGroup
+	s.pool.mu.Lock()
+	s.pool.deleteQueuedLocked(func(it Item) bool {
+		taken := it.task == Task(&handle.run) && releaseClaim(it.task)
+		if taken {
+			cancelling.Go(func() { handle.Cancel() })
+		}
+		return taken
+	})
+	cancelling.Wait()
+	s.pool.unlock()
+
+	require.ErrorIs(t, handle.Err(), context.Canceled)
+	require.True(t, future.Cancel())
+	require.NoError(t, s.Close())
 }

@@ -157,7 +157,7 @@ func TestScheduledShutdown(t *testing.T) {
 			r.ended(hWaiting, executor.ErrShutdown)
 			waiting.wasDropped(executor.ErrShutdown)
 			r.goesOn(hRunning)
-			require.Equal(t, drop, schedDone(hLater))
+			require.Equal(t, drop, isClosed(hLater.Done()))
 			for _, k := range schedKinds {
 				_, err := k.schedule(r.ScheduledPool, bg, 1, 1, r.job())
 				require.ErrorIs(t, err, executor.ErrShutdown)
@@ -243,7 +243,7 @@ func TestFullScheduledPool(t *testing.T) {
 			r.advanceTo(25)
 			job.startedAt(20) // the delay counts from the call
 			h.Cancel()
-			require.True(t, schedDone(h))
+			require.True(t, isClosed(h.Done()))
 		}
 	}
 	custom := func(f executor.RejectionHandlerFunc) executor.RejectionHandler { return f }

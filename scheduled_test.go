@@ -55,7 +55,7 @@ func (r *schedRig) must(h *executor.ScheduledTask, err error) *executor.Schedule
 func (r *schedRig) ended(h *executor.ScheduledTask, want error) {
 	r.t.Helper()
 	synctest.Wait()
-	require.True(r.t, schedDone(h), "the handle is not done")
+	require.True(r.t, isClosed(h.Done()), "the handle is not done")
 	require.ErrorIs(r.t, h.Err(), want)
 	require.False(r.t, h.Cancel())
 }
@@ -63,17 +63,8 @@ func (r *schedRig) ended(h *executor.ScheduledTask, want error) {
 func (r *schedRig) goesOn(h *executor.ScheduledTask) {
 	r.t.Helper()
 	synctest.Wait()
-	require.False(r.t, schedDone(h), "the handle is done")
+	require.False(r.t, isClosed(h.Done()), "the handle is done")
 	require.NoError(r.t, h.Err())
-}
-
-func schedDone(h interface{ Done() <-chan struct{} }) bool {
-	select {
-	case <-h.Done():
-		return true
-	default:
-		return false
-	}
 }
 
 // A schedJob records when its runs start, and why it was dropped.
@@ -397,31 +388,30 @@ func TestSubmitAfter(t *testing.T) {
 
 func TestScheduledPoolRunsFutures(t *testing.T) {
 	withScheduled(t, 2, func(t *testing.T, r *schedRig) {
-		one := func(context.Context) (int, error) { return 1, nil }
 		bad := func(context.Context) (int, error) { return 0, errSchedRun }
 		slow := func(ctx context.Context) (int, error) { <-ctx.Done(); return 0, ctx.Err() }
 
-		value, err := executor.Submit(bg, r.ScheduledPool, one).Wait(bg)
+		value, err := executor.Submit(bg, r.ScheduledPool, returnOne).Wait(bg)
 		require.NoError(t, err)
 		require.Equal(t, 1, value)
 
-		values, err := executor.InvokeAll(bg, r.ScheduledPool, one, one)
+		values, err := executor.InvokeAll(bg, r.ScheduledPool, returnOne, returnOne)
 		require.NoError(t, err)
 		require.Equal(t, []int{1, 1}, values)
 		values, err = executor.InvokeAll[int](bg, r.ScheduledPool)
 		require.NoError(t, err)
 		require.Empty(t, values)
-		_, err = executor.InvokeAll(bg, r.ScheduledPool, one, bad)
+		_, err = executor.InvokeAll(bg, r.ScheduledPool, returnOne, bad)
 		require.ErrorIs(t, err, errSchedRun)
-		_, err = executor.InvokeAll(bg, r.ScheduledPool, one, nil)
+		_, err = executor.InvokeAll(bg, r.ScheduledPool, returnOne, nil)
 		require.ErrorContains(t, err, "nil task")
 		ctx, cancel := context.WithTimeout(bg, 10)
 		defer cancel()
-		_, err = executor.InvokeAll(ctx, r.ScheduledPool, one, slow)
+		_, err = executor.InvokeAll(ctx, r.ScheduledPool, returnOne, slow)
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		require.EqualValues(t, 10, r.now())
 
-		value, err = executor.InvokeAny(bg, r.ScheduledPool, bad, slow, one)
+		value, err = executor.InvokeAny(bg, r.ScheduledPool, bad, slow, returnOne)
 		require.NoError(t, err)
 		require.Equal(t, 1, value)
 		_, err = executor.InvokeAny(bg, r.ScheduledPool, bad)

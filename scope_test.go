@@ -41,7 +41,7 @@ type futCustomContext struct {
 func (c futCustomContext) Done() <-chan struct{} { return c.done }
 
 func (c futCustomContext) Err() error {
-	if futClosed(c.done) {
+	if isClosed(c.done) {
 		return context.Canceled
 	}
 	return nil
@@ -79,7 +79,7 @@ var futRoutes = map[string]func(*testing.T) [2]executor.Executor{
 func futOnRoutes(t *testing.T, f func(t *testing.T, start futStarter, route [2]executor.Executor)) {
 	for starter, start := range futStarters {
 		for name, route := range futRoutes {
-			futBubble(t, starter+"/"+name, func(t *testing.T) { f(t, start, route(t)) })
+			runInBubble(t, starter+"/"+name, func(t *testing.T) { f(t, start, route(t)) })
 		}
 	}
 }
@@ -121,11 +121,11 @@ func newFutProbe(t *testing.T, ctx context.Context) *futProbe {
 func (p *futProbe) check(t *testing.T, err, cause error) {
 	t.Helper()
 	synctest.Wait()
-	require.Equal(t, err != nil, futClosed(p.channel), "before anybody calls Err")
+	require.Equal(t, err != nil, isClosed(p.channel), "before anybody calls Err")
 	require.Equal(t, err != nil, p.called.Load())
 	require.Equal(t, p.channel, p.contexts[0].Done())
 	for i, ctx := range p.contexts {
-		require.Equal(t, err != nil, futClosed(ctx.Done()), i)
+		require.Equal(t, err != nil, isClosed(ctx.Done()), i)
 		require.Equal(t, err, ctx.Err(), i)
 		require.Equal(t, cause, context.Cause(ctx), i)
 	}
@@ -236,7 +236,7 @@ func TestTaskContextEndsAtShutdownNow(t *testing.T) {
 
 func TestTaskContextCanBeDetached(t *testing.T) {
 	for name, start := range futStarters {
-		futBubble(t, name, func(t *testing.T) {
+		runInBubble(t, name, func(t *testing.T) {
 			p := newPool(t, 1, 1)
 			for _, other := range []executor.Executor{futSpawner, newPool(t, 1, 1)} {
 				detached := make(chan context.Context, 1)
@@ -300,7 +300,7 @@ func TestTaskContextErrAndDoneAgreeAtOnce(t *testing.T) {
 			done := child.Done()
 			cancel()
 			require.Error(t, child.Err())
-			require.True(t, futClosed(done))
+			require.True(t, isClosed(done))
 		}
 	})
 }
@@ -310,7 +310,7 @@ func TestTaskContextOfALongChain(t *testing.T) {
 	for _, name := range []string{"hooks", "two pools"} {
 		for _, ending := range []string{"root", "parent", "shutdown"} {
 			for depth := 29; depth < 36; depth++ {
-				futBubble(t, fmt.Sprint(name, "/", ending, "/", depth), func(t *testing.T) {
+				runInBubble(t, fmt.Sprint(name, "/", ending, "/", depth), func(t *testing.T) {
 					route := futRoutes[name](t)
 					root, cancel := context.WithCancel(context.WithValue(bg, futKey("user"), 7))
 					defer cancel()
@@ -404,7 +404,7 @@ func TestTaskContextsDoNotPileUpUnderALongLivedParent(t *testing.T) {
 
 func TestTaskContextsDoNotPileUpFromShortPools(t *testing.T) {
 	for name, start := range futStarters {
-		futBubble(t, name, func(t *testing.T) {
+		runInBubble(t, name, func(t *testing.T) {
 			futStaysSmall(t, 1000, func() {
 				p := executor.NewFixed(1)
 				start(t.Context(), p, func(ctx context.Context) { ctx.Done() })
@@ -458,7 +458,7 @@ func TestTaskContextLeavesNoWatcherOnACustomContext(t *testing.T) {
 	p := executor.NewFixed(1)
 	for _, exec := range []executor.Executor{p, futInline} {
 		for range 20 {
-			futValue(t, executor.Submit(ctx, exec, func(ctx context.Context) (bool, error) { return futClosed(ctx.Done()), nil }))
+			futValue(t, executor.Submit(ctx, exec, func(ctx context.Context) (bool, error) { return isClosed(ctx.Done()), nil }))
 		}
 	}
 	require.NoError(t, p.Close())

@@ -73,7 +73,7 @@ func TestUnstartedForkIsDroppedWithItsContext(t *testing.T) {
 		var plainRan bool
 		r.fork(ctx, func(ctx context.Context) (int, error) {
 			assert.NoError(t, r.Go(ctx, func(context.Context) error { plainRan = true; return nil }))
-			forked <- r.fork(ctx, forkOne)
+			forked <- r.fork(ctx, returnOne)
 			return 0, g.wait(ctx)
 		})
 		f := <-forked
@@ -111,7 +111,7 @@ func TestForkFailures(t *testing.T) {
 				if name == "panic" {
 					require.Len(t, r.reported.all(), 1, "where it happened, not at each join")
 				}
-				r.gives(t, 8, r.tree(3, forkOne))
+				r.gives(t, 8, r.tree(3, returnOne))
 			})
 		})
 	}
@@ -142,7 +142,7 @@ func TestShutdownNowReturnsForks(t *testing.T) {
 		queued, first, second := new(countedFork), new(countedFork), new(countedFork)
 		root := r.fork(bg, func(ctx context.Context) (int, error) {
 			assert.NoError(t, errors.Join(r.Execute(bg, queued), r.Execute(ctx, first), r.Execute(ctx, second)))
-			f := r.fork(ctx, forkOne)
+			f := r.fork(ctx, returnOne)
 			<-ctx.Done()
 			assert.ErrorIs(t, r.Go(ctx, nop), executor.ErrShutdown)
 			assert.ErrorIs(t, r.Go(context.WithoutCancel(ctx), nop), executor.ErrShutdown)
@@ -166,9 +166,9 @@ func TestFinishedForksAreNotRetained(t *testing.T) {
 	r.gives(t, 0, func(ctx context.Context) (int, error) {
 		before := liveHeap()
 		// Each is joined or cancelled under a newer one, so it cannot simply be popped.
-		previous := r.fork(ctx, forkOne)
+		previous := r.fork(ctx, returnOne)
 		for i := range n {
-			next := r.fork(ctx, forkOne)
+			next := r.fork(ctx, returnOne)
 			if i%2 == 0 {
 				previous.Cancel()
 			}

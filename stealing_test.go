@@ -37,8 +37,6 @@ func withStealing(t *testing.T, workers int, test func(*testing.T, stealRig), op
 
 type forkFunc = func(context.Context) (int, error)
 
-func forkOne(context.Context) (int, error) { return 1, nil }
-
 func forkUntilCancelled(ctx context.Context) (int, error) {
 	<-ctx.Done()
 	return 0, ctx.Err()
@@ -108,7 +106,7 @@ func TestStealingDefaults(t *testing.T) {
 
 func TestForkAndJoin(t *testing.T) {
 	forStealVariants(t, func(t *testing.T, r stealRig) {
-		r.gives(t, 512, r.tree(9, forkOne))
+		r.gives(t, 512, r.tree(9, returnOne))
 		synctest.Wait() // returns only if no idle worker spins
 		s := r.Stats()
 		require.Equal(t, []uint64{1023, 1023}, []uint64{s.Submitted, s.Completed})
@@ -145,7 +143,7 @@ func TestForksNeverWaitForRoom(t *testing.T) {
 			for i := range 5 {
 				assert.NoError(t, r.Go(ctx, func(context.Context) error { order.add(i); return nil }))
 			}
-			r.fork(ctx, forkOne).Cancel()
+			r.fork(ctx, returnOne).Cancel()
 			return g.wait(ctx)
 		}))
 		synctest.Wait()
@@ -196,7 +194,7 @@ func TestBlockedTaskDoesNotStrandItsForks(t *testing.T) {
 			var stop atomic.Bool
 			require.NoError(t, r.Go(bg, r.breedUntil(&stop)))
 			r.gives(t, 0, func(ctx context.Context) (int, error) {
-				<-r.fork(ctx, forkOne).Done()
+				<-r.fork(ctx, returnOne).Done()
 				stop.Store(true)
 				return 0, nil
 			})
@@ -225,7 +223,7 @@ func TestStealingDoesNotStarveOlderWork(t *testing.T) {
 	}
 	for name, busy := range map[string]func(stealRig, *atomic.Bool) executor.TaskFunc{
 		"endless forks": stealRig.breedUntil,
-		"endless joins": func(r stealRig, stop *atomic.Bool) executor.TaskFunc { return joinUntil(r, stop, forkOne) },
+		"endless joins": func(r stealRig, stop *atomic.Bool) executor.TaskFunc { return joinUntil(r, stop, returnOne) },
 		"slow joins": func(r stealRig, stop *atomic.Bool) executor.TaskFunc {
 			return joinUntil(r, stop, func(context.Context) (int, error) { time.Sleep(time.Millisecond); return 0, nil })
 		},
@@ -235,8 +233,8 @@ func TestStealingDoesNotStarveOlderWork(t *testing.T) {
 				var stop atomic.Bool
 				start := time.Now()
 				require.NoError(t, r.Go(bg, busy(r, &stop)))
-				r.gives(t, 1, forkOne)
-				r.gives(t, 1, forkOne)
+				r.gives(t, 1, returnOne)
+				r.gives(t, 1, returnOne)
 				stop.Store(true)
 				require.Less(t, time.Since(start), 200*time.Millisecond)
 			})
@@ -268,9 +266,9 @@ func TestJoinsOfEveryKind(t *testing.T) {
 			r.fork(bg, func(context.Context) (int, error) { keep(2, nil); return 0, nil })
 			return promise.Wait(ctx)
 		},
-		"outside work": func(ctx context.Context, r stealRig) (int, error) { return r.fork(bg, r.tree(1, forkOne)).Wait(ctx) },
+		"outside work": func(ctx context.Context, r stealRig) (int, error) { return r.fork(bg, r.tree(1, returnOne)).Wait(ctx) },
 		"a stage": func(ctx context.Context, r stealRig) (int, error) {
-			return executor.Then(ctx, r.StealingPool, r.fork(ctx, forkOne), double).Wait(ctx)
+			return executor.Then(ctx, r.StealingPool, r.fork(ctx, returnOne), double).Wait(ctx)
 		},
 		"a stage after a late promise": func(ctx context.Context, r stealRig) (int, error) {
 			promise, keep := executor.NewPromise[int]()
@@ -278,11 +276,11 @@ func TestJoinsOfEveryKind(t *testing.T) {
 			return executor.Then(ctx, r.StealingPool, promise, double).Wait(ctx)
 		},
 		"All": func(ctx context.Context, r stealRig) (int, error) {
-			values, err := executor.All(r.fork(ctx, forkOne), r.fork(ctx, forkOne)).Wait(ctx)
+			values, err := executor.All(r.fork(ctx, returnOne), r.fork(ctx, returnOne)).Wait(ctx)
 			return len(values), err
 		},
 		"InvokeAll": func(ctx context.Context, r stealRig) (int, error) {
-			values, err := executor.InvokeAll(ctx, r.StealingPool, forkOne, forkOne)
+			values, err := executor.InvokeAll(ctx, r.StealingPool, returnOne, returnOne)
 			return len(values), err
 		},
 		"a group": func(ctx context.Context, r stealRig) (int, error) {
@@ -299,11 +297,11 @@ func TestJoinsOfEveryKind(t *testing.T) {
 			defer cancel()
 			return r.call(ctx, func(ctx context.Context) (int, error) { return ctx.Value(key{}).(int), nil })
 		},
-		"an unrelated context": func(ctx context.Context, r stealRig) (int, error) { return r.fork(ctx, r.tree(1, forkOne)).Wait(bg) },
+		"an unrelated context": func(ctx context.Context, r stealRig) (int, error) { return r.fork(ctx, r.tree(1, returnOne)).Wait(bg) },
 		"another pool, and back": func(ctx context.Context, r stealRig) (int, error) {
 			other := executor.NewWorkStealing(1)
 			defer other.Close()
-			return executor.Submit(ctx, other, func(ctx context.Context) (int, error) { return r.call(ctx, r.tree(1, forkOne)) }).Wait(ctx)
+			return executor.Submit(ctx, other, func(ctx context.Context) (int, error) { return r.call(ctx, r.tree(1, returnOne)) }).Wait(ctx)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -354,7 +352,7 @@ func TestForksAndJoinsFromOtherGoroutines(t *testing.T) {
 		spread := func(ctx context.Context) {
 			for range 4 {
 				helpers.Go(func() {
-					n, err := r.call(ctx, r.tree(5, forkOne))
+					n, err := r.call(ctx, r.tree(5, returnOne))
 					assert.NoError(t, err)
 					sum.Add(int64(n))
 				})
@@ -364,7 +362,7 @@ func TestForksAndJoinsFromOtherGoroutines(t *testing.T) {
 			r.gives(t, 0, func(ctx context.Context) (int, error) { spread(ctx); return 0, nil })
 		}
 		helpers.Wait()
-		r.gives(t, 32, func(ctx context.Context) (int, error) { spread(ctx); return r.tree(5, forkOne)(ctx) })
+		r.gives(t, 32, func(ctx context.Context) (int, error) { spread(ctx); return r.tree(5, returnOne)(ctx) })
 		helpers.Wait()
 		require.EqualValues(t, 6*4*32, sum.Load())
 	})
@@ -379,7 +377,7 @@ func TestJoinThatOutlivesItsTaskIsStillThePoolsWork(t *testing.T) {
 				keep(r.call(ctx, func(ctx context.Context) (int, error) {
 					close(joined)
 					time.Sleep(time.Second)
-					return r.tree(4, forkOne)(ctx)
+					return r.tree(4, returnOne)(ctx)
 				}))
 			}()
 			<-joined
